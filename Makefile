@@ -1,0 +1,27 @@
+# logical_toggle: build with PGXS.  PG_CONFIG selects the server.
+
+EXTENSION = logical_toggle
+MODULE_big = logical_toggle
+PGFILEDESC = "logical_toggle - switch logical decoding without a restart"
+DATA = logical_toggle--1.0.sql
+
+HERE := $(dir $(firstword $(MAKEFILE_LIST)))
+sources = $(patsubst $(HERE)%,%,$(sort $(wildcard $(addprefix $(HERE),$(1)))))
+
+OBJS = $(patsubst %.c,%.o,$(call sources,*.c toggle/*.c decoder/*.c))
+
+# Every test starts its own server, since the module must be preloaded.
+REGRESS = $(basename $(notdir $(call sources,sql/*.sql)))
+REGRESS_OPTS = --temp-instance=tmp_check/regress --temp-config=regress.conf \
+	--encoding=UTF8 --no-locale
+REGRESS_PREP = regress.conf
+PROVE_TESTS = t/*.pl
+EXTRA_CLEAN = regress.conf tmp_check t/helper/*.o t/helper/*.so
+
+PG_CONFIG ?= pg_config
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+include $(PGXS)
+
+$(OBJS): $(call sources,*.h toggle/*.h decoder/*.h)
+
+include $(HERE)t/tests.mk

@@ -1,0 +1,1 @@
+\echo Use "CREATE EXTENSION logical_toggle" to load this file. \quit

@@ -1,0 +1,41 @@
+# The parts of "make installcheck" that PGXS lacks.
+
+# Some builds ship without the TAP modules.  Those of any major drive them all.
+TAP_LIB ?= $(firstword $(wildcard $(top_srcdir)/src/test/perl \
+	/usr/lib/postgresql/*/lib/pgxs/src/test/perl))
+PROVE_FLAGS ?= --jobs 3
+
+.PHONY: installcheck-tap not-root regress.conf
+
+not-root:
+	@test "$$(id -u)" != 0 || { echo "PostgreSQL does not run as root:" \
+		"run this as another user, or use scripts/test." >&2; exit 1; }
+
+# Older minor releases refuse to start with output_plugin_libraries set.
+regress.conf: not-root
+	$(MKDIR_P) tmp_check
+	{ echo "shared_preload_libraries = 'logical_toggle'"; \
+	  echo "wal_level = replica"; \
+	  echo "max_prepared_transactions = 10"; \
+	  if '$(bindir)/postgres' --describe-config | grep -q '^output_plugin_libraries'; then \
+	    echo "output_plugin_libraries = 'pgoutput, test_decoding, logical_toggle'"; \
+	  fi; } > $@
+
+# Loaded by the tests from the build directory, and never installed.
+TEST_LIBS = $(patsubst %.c,%.so,$(call sources,t/helper/*.c))
+
+t/helper/%.so: t/helper/%.c
+	$(MKDIR_P) $(@D)
+	$(CC) $(CFLAGS) $(CPPFLAGS) $(LDFLAGS) $(LDFLAGS_SL) -shared -o $@ $<
+
+installcheck: installcheck-tap
+
+installcheck-tap: not-root $(TEST_LIBS)
+	@test -n "$(TAP_LIB)" || { echo "Set TAP_LIB to the directory that holds" \
+		"PostgreSQL/Test/Cluster.pm." >&2; exit 1; }
+	rm -rf tmp_check
+	$(MKDIR_P) tmp_check
+	cd $(srcdir) && TESTDIR='$(CURDIR)' TESTDATADIR='$(CURDIR)/tmp_check' \
+		TESTLOGDIR='$(CURDIR)/tmp_check/log' top_builddir='$(CURDIR)/tmp_check' \
+		PATH="$(bindir):$$PATH" PG_REGRESS='$(top_builddir)/src/test/regress/pg_regress' \
+		prove -I '$(TAP_LIB)' -I t/lib $(PROVE_FLAGS) $(PROVE_TESTS)
