@@ -1,0 +1,32 @@
+/*-------------------------------------------------------------------------
+ *
+ * json.h
+ *	  Shared by the two halves of the JSON format.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef DECODER_JSON_H
+#define DECODER_JSON_H
+
+#include "decoder/decoder.h"
+
+extern void json_describe_table(Decoder *decoder, Table *table,
+								Relation relation);
+
+static inline void
+json_put_string(Line *line, const char *string)
+{
+	line_put_char(line, '"');
+	line_escape_json(line, string, strlen(string));
+	line_put_char(line, '"');
+}
+
+/* Comes before each element of an array. */
+static inline void
+json_put_separator(Line *line)
+{
+	if (line->buf->data[line->buf->len - 1] != '[')
+		line_put_char(line, ',');
+}
+
+#endif /* DECODER_JSON_H */

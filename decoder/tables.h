@@ -1,0 +1,70 @@
+/*-------------------------------------------------------------------------
+ *
+ * tables.h
+ *	  What we remember about each table between its rows.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef DECODER_TABLES_H
+#define DECODER_TABLES_H
+
+#include "access/htup_details.h"
+#include "datatype/timestamp.h"
+#include "utils/hsearch.h"
+#include "utils/rel.h"
+
+#include "decoder/options.h"
+#include "decoder/values.h"
+
+typedef struct Column
+{
+	int index; /* in the tuple descriptor */
+	ValueType type;
+
+	/* Filled in by the format */
+	Span label;	  /* goes before the value */
+	Span trailer; /* JSON: goes after the value in "columns" */
+	bool is_key;  /* JSON: part of the replica identity index? */
+	bool omitted; /* JSON: never written? */
+} Column;
+
+typedef struct Table
+{
+	bool wanted;	  /* if not, the fields below are unset */
+	const char *name; /* qualified and quoted */
+	int ncolumns;
+	Column *columns; /* without the dropped ones */
+
+	/* Filled in by the format, which sets "described" last */
+	bool described;
+	Span label;	  /* goes before the columns */
+	Span trailer; /* JSON: goes after them */
+	bool has_key; /* JSON: is there a replica identity index? */
+} Table;
+
+typedef struct TableCache
+{
+	const DecoderOptions *options;
+	MemoryContext context; /* holds the hash and every Table */
+	HTAB *hash;
+
+	/* What the entries are valid for */
+	uint64 catalog_version;
+	TimestampTz reload_time;
+
+	/* The last lookup */
+	Oid last_relid;
+	Table *last_table;
+} TableCache;
+
+/* A tuple taken apart, indexed by Column.index */
+typedef struct Row
+{
+	Datum values[MaxHeapAttributeNumber];
+	bool nulls[MaxHeapAttributeNumber];
+} Row;
+
+extern void table_cache_init(TableCache *cache, const DecoderOptions *options);
+extern Table *table_cache_lookup(TableCache *cache, Relation relation);
+
+#endif /* DECODER_TABLES_H */

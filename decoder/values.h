@@ -1,0 +1,43 @@
+/*-------------------------------------------------------------------------
+ *
+ * values.h
+ *	  Writing a datum as its type's output function would.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef DECODER_VALUES_H
+#define DECODER_VALUES_H
+
+#include "decoder/line.h"
+
+/* How both formats set a value off.  Domains are always strings. */
+typedef enum Literal
+{
+	LITERAL_NUMBER,
+	LITERAL_BOOLEAN,
+	LITERAL_BITS,
+	LITERAL_BYTES,
+	LITERAL_STRING
+} Literal;
+
+typedef struct ValueType
+{
+	Literal literal;
+	bool is_varlena;
+	FmgrInfo output;
+} ValueType;
+
+extern void value_type_init(ValueType *type, Oid typid, MemoryContext context);
+extern void value_put(Line *line, ValueType *type, Datum value,
+					  Escaper escape);
+extern void value_put_hex(Line *line, Datum value);
+
+/* Is this non-null value one that an UPDATE left alone, and WAL lacks? */
+static inline bool
+value_is_unchanged(const ValueType *type, Datum value)
+{
+	return type->is_varlena &&
+		   VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(value));
+}
+
+#endif /* DECODER_VALUES_H */

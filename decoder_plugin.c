@@ -1,0 +1,413 @@
+/*-------------------------------------------------------------------------
+ *
+ * decoder_plugin.c
+ *	  The callbacks of the logical decoding output plugin.
+ *
+ * They apply the reader's filters, hold back the opening of a transaction
+ * that may turn out empty, and have a format in decoder/ write each line.
+ * Nothing here needs the library to be preloaded.
+ *
+ * All memory belongs to the decoding context, so there is no shutdown callback
+ * and nothing to clean up after an error.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/builtins.h"
+
+#include "decoder/decoder.h"
+#include "decoder/filter.h"
+
+/* How many changes we leave out before a walsender may send a keepalive */
+#define PROGRESS_INTERVAL 100
+
+static void
+read_options(Decoder *decoder, List *given)
+{
+	MemoryContext context = CurrentMemoryContext;
+
+	/* Options can need the catalogs, and a walsender is in no transaction. */
+	bool own_xact = given != NIL && !IsTransactionOrTransactionBlock();
+
+	if (own_xact)
+		StartTransactionCommand();
+	MemoryContextSwitchTo(context);
+
+	decoder_parse_options(&decoder->options, given);
+	if (decoder->options.json)
+		line_prepare_json(&decoder->line);
+
+	if (own_xact)
+		CommitTransactionCommand();
+	MemoryContextSwitchTo(context);
+}
+
+static void
+on_startup(LogicalDecodingContext *ctx, OutputPluginOptions *output,
+		   bool is_init)
+{
+	MemoryContext context = AllocSetContextCreate(
+		ctx->context, "logical_toggle decoder", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Decoder *decoder = palloc0(sizeof(Decoder));
+	const DecoderOptions *options = &decoder->options;
+
+	read_options(decoder, ctx->output_plugin_options);
+	decoder->format =
+		options->json ? &decoder_json_format : &decoder_text_format;
+	decoder->line_context = AllocSetContextCreate(
+		context, "logical_toggle line", ALLOCSET_DEFAULT_SIZES);
+	table_cache_init(&decoder->tables, options);
+	MemoryContextSwitchTo(caller);
+
+	output->output_type = options->force_binary ? OUTPUT_PLUGIN_BINARY_OUTPUT :
+												  OUTPUT_PLUGIN_TEXTUAL_OUTPUT;
+	output->receive_rewrites = options->include_rewrites;
+	ctx->streaming &= options->stream_changes;
+	ctx->output_plugin_private = decoder;
+}
+
+/* Returns the memory context to pass to send_line(). */
+static inline MemoryContext
+start_line(LogicalDecodingContext *ctx, bool last_write)
+{
+	Decoder *decoder = ctx->output_plugin_private;
+
+	OutputPluginPrepareWrite(ctx, last_write);
+	decoder->line.buf = ctx->out;
+	decoder->line.table = NULL;
+	return MemoryContextSwitchTo(decoder->line_context);
+}
+
+static inline void
+send_line(LogicalDecodingContext *ctx, MemoryContext caller, bool last_write)
+{
+	Decoder *decoder = ctx->output_plugin_private;
+
+	line_terminate(&decoder->line);
+
+	/* The SQL functions leave their copy of the line in the current context.
+	 */
+	OutputPluginWrite(ctx, last_write);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(decoder->line_context);
+}
+
+/*
+ * Returns whether a line was sent.  include-transaction cannot turn off the
+ * boundaries that tell the reader what is not yet committed.
+ */
+static bool
+write_boundary(LogicalDecodingContext *ctx, ReorderBufferTXN *txn,
+			   Boundary boundary, bool last_write)
+{
+	Decoder *decoder = ctx->output_plugin_private;
+	MemoryContext caller;
+
+	if (!decoder->options.include_transaction &&
+		(boundary == BOUNDARY_BEGIN || boundary == BOUNDARY_COMMIT))
+		return false;
+
+	caller = start_line(ctx, last_write);
+	decoder->format->boundary(decoder, txn, boundary);
+	send_line(ctx, caller, last_write);
+	return true;
+}
+
+static inline void
+ensure_opened(LogicalDecodingContext *ctx, ReorderBufferTXN *txn,
+			  bool last_write)
+{
+	Decoder *decoder = ctx->output_plugin_private;
+
+	if (decoder->opened)
+		return;
+	write_boundary(ctx, txn, decoder->opening, last_write);
+	decoder->opened = true;
+	txn->output_plugin_private = decoder; /* see decoder_has_written() */
+}
+
+static void
+open_block(LogicalDecodingContext *ctx, ReorderBufferTXN *txn,
+		   Boundary opening)
+{
+	Decoder *decoder = ctx->output_plugin_private;
+
+	decoder->opening = opening;
+	decoder->opened = false;
+	if (!decoder->options.skip_empty_xacts)
+		ensure_opened(ctx, txn, true);
+}
+
+static bool
+is_skipped(const Decoder *decoder, ReorderBufferTXN *txn)
+{
+	return decoder->options.skip_empty_xacts &&
+		   !decoder_has_written(decoder_top_txn(txn));
+}
+
+/*
+ * If we send nothing, the walsender tells a synchronous reader the position
+ * itself, so that the commit does not wait.
+ */
+static void
+end_transaction(LogicalDecodingContext *ctx, ReorderBufferTXN *txn,
+				Boundary boundary)
+{
+	bool sent = !is_skipped(ctx->output_plugin_private, txn) &&
+				write_boundary(ctx, txn, boundary, true);
+
+	OutputPluginUpdateProgress(ctx, !sent);
+}
+
+/* Never skipped: an earlier session may have sent the PREPARE. */
+static void
+end_prepared(LogicalDecodingContext *ctx, ReorderBufferTXN *txn,
+			 Boundary boundary)
+{
+	write_boundary(ctx, txn, boundary, true);
+	OutputPluginUpdateProgress(ctx, false);
+}
+
+/* Keeps the connection alive through a long run of unwanted changes. */
+static void
+leave_out(LogicalDecodingContext *ctx)
+{
+	Decoder *decoder = ctx->output_plugin_private;
+
+	if (++decoder->filtered >= PROGRESS_INTERVAL)
+	{
+		decoder->filtered = 0;
+		OutputPluginUpdateProgress(ctx, false);
+	}
+}
+
+static inline bool
+is_wanted(Decoder *decoder, Relation relation,
+		  const ReorderBufferChange *change)
+{
+	MemoryContext caller;
+	bool wanted;
+
+	if (!filter_wants_action(&decoder->options, change->action))
+		return false;
+	if (!filter_names_tables(&decoder->options))
+		return true;
+
+	caller = MemoryContextSwitchTo(decoder->line_context);
+	wanted = table_cache_lookup(&decoder->tables, relation)->wanted;
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(decoder->line_context);
+	return wanted;
+}
+
+static void
+row_error_context(void *arg)
+{
+	const Line *line = arg;
+
+	if (line->table != NULL)
+		errcontext("decoding a row of table %s", line->table);
+}
+
+static void
+on_row(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, Relation relation,
+	   ReorderBufferChange *change)
+{
+	Decoder *decoder = ctx->output_plugin_private;
+	ErrorContextCallback context = {.previous = error_context_stack,
+									.callback = row_error_context,
+									.arg = &decoder->line};
+	MemoryContext caller;
+
+	if (!is_wanted(decoder, relation, change))
+	{
+		leave_out(ctx);
+		return;
+	}
+
+	ensure_opened(ctx, txn, false);
+	caller = start_line(ctx, true);
+	error_context_stack = &context;
+	decoder->format->row(decoder, txn, relation, change);
+	error_context_stack = context.previous;
+	send_line(ctx, caller, true);
+}
+
+static void
+write_truncate(LogicalDecodingContext *ctx, ReorderBufferTXN *txn,
+			   List *relations, ReorderBufferChange *change)
+{
+	Decoder *decoder = ctx->output_plugin_private;
+	MemoryContext caller;
+
+	ensure_opened(ctx, txn, false);
+	caller = start_line(ctx, true);
+	decoder->format->truncate(decoder, txn, relations, change);
+	send_line(ctx, caller, true);
+}
+
+static void
+on_truncate(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, int nrelations,
+			Relation relations[], ReorderBufferChange *change)
+{
+	Decoder *decoder = ctx->output_plugin_private;
+	List *wanted = NIL;
+
+	for (int i = 0; i < nrelations; i++)
+	{
+		if (is_wanted(decoder, relations[i], change))
+			wanted = lappend(wanted, relations[i]);
+		else
+			leave_out(ctx);
+
+		/* JSON has a line for each table, and text one for all. */
+		if (wanted != NIL && (decoder->options.json || i == nrelations - 1))
+		{
+			write_truncate(ctx, txn, wanted, change);
+			list_free(wanted);
+			wanted = NIL;
+		}
+	}
+}
+
+static void
+on_message(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr lsn,
+		   bool transactional, const char *prefix, Size size,
+		   const char *content)
+{
+	Decoder *decoder = ctx->output_plugin_private;
+	Message message = {lsn, transactional, prefix, content, size};
+	MemoryContext caller;
+
+	if (!filter_wants_prefix(&decoder->options, prefix))
+	{
+		leave_out(ctx);
+		return;
+	}
+
+	if (transactional)
+		ensure_opened(ctx, txn, false);
+	caller = start_line(ctx, true);
+	decoder->format->message(decoder, txn, &message);
+	send_line(ctx, caller, true);
+}
+
+static void
+on_begin(LogicalDecodingContext *ctx, ReorderBufferTXN *txn)
+{
+	open_block(ctx, txn, BOUNDARY_BEGIN);
+}
+
+static void
+on_commit(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr lsn)
+{
+	end_transaction(ctx, txn, BOUNDARY_COMMIT);
+}
+
+static void
+on_begin_prepare(LogicalDecodingContext *ctx, ReorderBufferTXN *txn)
+{
+	open_block(ctx, txn, BOUNDARY_BEGIN_PREPARE);
+}
+
+static void
+on_prepare(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr lsn)
+{
+	end_transaction(ctx, txn, BOUNDARY_PREPARE);
+}
+
+static void
+on_commit_prepared(LogicalDecodingContext *ctx, ReorderBufferTXN *txn,
+				   XLogRecPtr lsn)
+{
+	end_prepared(ctx, txn, BOUNDARY_COMMIT_PREPARED);
+}
+
+static void
+on_rollback_prepared(LogicalDecodingContext *ctx, ReorderBufferTXN *txn,
+					 XLogRecPtr prepare_end_lsn, TimestampTz prepare_time)
+{
+	end_prepared(ctx, txn, BOUNDARY_ROLLBACK_PREPARED);
+}
+
+static void
+on_stream_start(LogicalDecodingContext *ctx, ReorderBufferTXN *txn)
+{
+	open_block(ctx, txn, BOUNDARY_STREAM_START);
+}
+
+static void
+on_stream_stop(LogicalDecodingContext *ctx, ReorderBufferTXN *txn)
+{
+	const Decoder *decoder = ctx->output_plugin_private;
+
+	if (decoder->opened)
+		write_boundary(ctx, txn, BOUNDARY_STREAM_STOP, true);
+}
+
+/* Here alone, txn can be a subtransaction. */
+static void
+on_stream_abort(LogicalDecodingContext *ctx, ReorderBufferTXN *txn,
+				XLogRecPtr lsn)
+{
+	if (!is_skipped(ctx->output_plugin_private, txn))
+		write_boundary(ctx, txn, BOUNDARY_STREAM_ABORT, true);
+}
+
+static void
+on_stream_prepare(LogicalDecodingContext *ctx, ReorderBufferTXN *txn,
+				  XLogRecPtr lsn)
+{
+	end_transaction(ctx, txn, BOUNDARY_STREAM_PREPARE);
+}
+
+static void
+on_stream_commit(LogicalDecodingContext *ctx, ReorderBufferTXN *txn,
+				 XLogRecPtr lsn)
+{
+	end_transaction(ctx, txn, BOUNDARY_STREAM_COMMIT);
+}
+
+static bool
+skips_origin(LogicalDecodingContext *ctx, RepOriginId origin)
+{
+	const Decoder *decoder = ctx->output_plugin_private;
+
+	return !filter_wants_origin(&decoder->options, origin);
+}
+
+/* test_decoding waits for the commit of a transaction with such a name. */
+static bool
+skips_prepare(LogicalDecodingContext *ctx, TransactionId xid, const char *gid)
+{
+	const Decoder *decoder = ctx->output_plugin_private;
+
+	return !decoder->options.json && strstr(gid, "_nodecode") != NULL;
+}
+
+void
+_PG_output_plugin_init(OutputPluginCallbacks *cb)
+{
+	cb->startup_cb = on_startup;
+	cb->filter_by_origin_cb = skips_origin;
+	cb->filter_prepare_cb = skips_prepare;
+
+	cb->change_cb = cb->stream_change_cb = on_row;
+	cb->truncate_cb = cb->stream_truncate_cb = on_truncate;
+	cb->message_cb = cb->stream_message_cb = on_message;
+
+	cb->begin_cb = on_begin;
+	cb->commit_cb = on_commit;
+	cb->begin_prepare_cb = on_begin_prepare;
+	cb->prepare_cb = on_prepare;
+	cb->commit_prepared_cb = on_commit_prepared;
+	cb->rollback_prepared_cb = on_rollback_prepared;
+	cb->stream_start_cb = on_stream_start;
+	cb->stream_stop_cb = on_stream_stop;
+	cb->stream_abort_cb = on_stream_abort;
+	cb->stream_prepare_cb = on_stream_prepare;
+	cb->stream_commit_cb = on_stream_commit;
+}
