@@ -11,11 +11,85 @@
 #if PG_VERSION_NUM < 150000
 #error "logical_toggle needs PostgreSQL 15 to 18"
 #elif PG_VERSION_NUM >= 190000
-#error "logical_toggle needs PostgreSQL 15 to 18; later versions switch the WAL level in core"
+#error                                                                        \
+	"logical_toggle needs PostgreSQL 15 to 18; later versions switch the WAL level in core"
 #endif
 
-/* Output plugin */
+#include <signal.h>
 
-/* Toggle */
+#include "access/xlogreader.h"
+#include "nodes/execnodes.h"
+#include "replication/slot.h"
+#include "storage/procsignal.h"
+#include "utils/guc_tables.h"
+
+/* The entry of a setting that is known to exist. */
+static inline struct config_generic *
+find_setting(const char *name)
+{
+#if PG_VERSION_NUM >= 160000
+	return find_option(name, false, false, ERROR);
+#else
+	struct config_generic **setting = get_guc_variables();
+
+	while (strcmp((*setting)->name, name) != 0)
+		setting++;
+	return *setting;
+#endif
+}
+
+/* Every MergeActionState of a result relation. */
+static inline List *
+merge_actions(const ResultRelInfo *target)
+{
+#if PG_VERSION_NUM >= 170000
+	List *actions = NIL;
+
+	for (int kind = 0; kind < NUM_MERGE_MATCH_KINDS; kind++)
+		actions = list_concat(actions, target->ri_MergeActions[kind]);
+	return actions;
+#else
+	return list_concat_copy(target->ri_matchedMergeAction,
+							target->ri_notMatchedMergeAction);
+#endif
+}
+
+/* Acquire a slot, valid or not, without waiting. */
+#if PG_VERSION_NUM >= 180000
+#define acquire_slot(name) ReplicationSlotAcquire(name, true, false)
+#else
+#define acquire_slot(name) ReplicationSlotAcquire(name, true)
+#endif
+
+#if PG_VERSION_NUM >= 160000
+
+/* Where the first block of a WAL record lies. */
+#define record_database(record) (XLogRecGetBlock(record, 0)->rlocator.dbOid)
+#define record_file_number(record)                                            \
+	(XLogRecGetBlock(record, 0)->rlocator.relNumber)
+
+#define slot_is_invalidated(slot) ((slot)->data.invalidated != RS_INVAL_NONE)
+#define mark_slot_invalidated(slot, lsn)                                      \
+	((slot)->data.invalidated = RS_INVAL_WAL_LEVEL)
+
+/* -1 is "not known" both as a BackendId and as a ProcNumber. */
+#define evict_slot_owner(pid)                                                 \
+	((void) SendProcSignal(pid, PROCSIG_RECOVERY_CONFLICT_LOGICALSLOT, -1))
+
+#else
+
+#define record_database(record) (XLogRecGetBlock(record, 0)->rnode.dbNode)
+#define record_file_number(record) (XLogRecGetBlock(record, 0)->rnode.relNode)
+
+/* Core goes by restart_lsn, but a new slot has none either. */
+#define slot_is_invalidated(slot)                                             \
+	(!XLogRecPtrIsInvalid((slot)->data.invalidated_at))
+#define mark_slot_invalidated(slot, lsn)                                      \
+	((slot)->data.invalidated_at = (lsn),                                     \
+	 (slot)->data.restart_lsn = InvalidXLogRecPtr)
+
+#define evict_slot_owner(pid) ((void) kill(pid, SIGTERM))
+
+#endif
 
 #endif /* LOGICAL_TOGGLE_COMPAT_H */

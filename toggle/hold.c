@@ -1,0 +1,186 @@
+/*-------------------------------------------------------------------------
+ *
+ * hold.c
+ *	  Holds, which keep decoding on for a process that may create a slot.
+ *
+ * A hold is granted only while "logical" is announced, and keeps it so.  A
+ * slot made under one therefore starts after the announcement, which is what
+ * copies of it rely on, here and on standbys.
+ *
+ * This is also where slots are refused while decoding is off.  That is
+ * policy, not safety: a slot made from C is safe by the rule in lower.c.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/objectaccess.h"
+#include "libpq/auth.h"
+#include "miscadmin.h"
+#include "replication/walsender.h"
+#include "storage/ipc.h"
+#include "storage/proc.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+
+#include "toggle.h"
+
+static ClientAuthentication_hook_type next_client_authentication;
+static object_access_hook_type next_object_access;
+
+static ToggleReason *my_hold = NULL;
+
+/*
+ * Take the hold if the level is "logical" and no transition could be about to
+ * change that.  Where none can run, core decides whether slots are allowed; a
+ * hold taken on a standby counts once that is promoted.
+ */
+static bool
+try_hold(ToggleReasonKind kind, const char *name, bool in_transition)
+{
+	LWLockAcquire(toggle_control->lock, LW_EXCLUSIVE);
+	if (!toggle_transitions_can_run() ||
+		((toggle_control->settled || in_transition) &&
+		 toggle_announced_level() == WAL_LEVEL_LOGICAL))
+	{
+		my_hold = &toggle_control->holds[MyProc - ProcGlobal->allProcs];
+		my_hold->kind = kind;
+		namestrcpy(&my_hold->name, name);
+		my_hold->pid = MyProcPid;
+		my_hold->ends_with_pid = true;
+	}
+	LWLockRelease(toggle_control->lock);
+
+	return my_hold != NULL;
+}
+
+/* Is it plain, without a transition to find out, that decoding stays off? */
+static bool
+stays_off(void)
+{
+	bool off;
+
+	LWLockAcquire(toggle_control->lock, LW_SHARED);
+	off = toggle_control->settled &&
+		  toggle_announced_level() != WAL_LEVEL_LOGICAL;
+	LWLockRelease(toggle_control->lock);
+
+	return off && !toggle_auto_enable && !toggle_slots_need_decoding();
+}
+
+static bool
+take_hold(ToggleReasonKind kind, const char *name)
+{
+	ToggleTask task;
+
+	if (my_hold != NULL || try_hold(kind, name, false))
+		return true;
+	if (stays_off())
+		return false;
+
+	task = toggle_auto_enable ?
+			   toggle_make_task(TASK_RAISE, "logical_toggle.auto_enable") :
+			   toggle_make_task(TASK_SETTLE, "check before slot creation");
+	toggle_begin_transition();
+	toggle_run(&task);
+	(void) try_hold(kind, name, true);
+	toggle_end_transition(&task);
+
+	return my_hold != NULL;
+}
+
+static void
+release_hold(int code, Datum arg)
+{
+	LWLockAcquire(toggle_control->lock, LW_EXCLUSIVE);
+	my_hold->pid = 0;
+	LWLockRelease(toggle_control->lock);
+	my_hold = NULL;
+}
+
+void
+toggle_release_creation_hold(void)
+{
+	if (my_hold != NULL && my_hold->kind == REASON_CREATION)
+		release_hold(0, 0);
+}
+
+static void
+at_transaction_event(XactEvent event, void *arg)
+{
+	if (event != XACT_EVENT_PRE_COMMIT && event != XACT_EVENT_PRE_PREPARE)
+		toggle_release_creation_hold();
+}
+
+/* Core turns other roles away.  They must not move or pin the level. */
+static bool
+may_use_slots(Oid role)
+{
+	return superuser_arg(role) || has_rolreplication(role);
+}
+
+/* Replication commands have no hook, so the whole connection has a hold. */
+static void
+client_authentication(Port *port, int status)
+{
+	if (next_client_authentication)
+		next_client_authentication(port, status);
+
+	if (status != STATUS_OK || !am_db_walsender ||
+		!may_use_slots(get_role_oid(port->user_name, true)))
+		return;
+
+	if (!take_hold(REASON_CONNECTION,
+				   port->application_name ? port->application_name : ""))
+		ereport(
+			FATAL, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg(
+				"cannot accept a logical replication connection while logical decoding is off"),
+			errhint("Call logical_toggle_enable() first."));
+	before_shmem_exit(release_hold, 0);
+}
+
+static bool
+creates_logical_slot(Oid function)
+{
+	return function == F_PG_CREATE_LOGICAL_REPLICATION_SLOT ||
+		   function == F_PG_COPY_LOGICAL_REPLICATION_SLOT_NAME_NAME ||
+		   function == F_PG_COPY_LOGICAL_REPLICATION_SLOT_NAME_NAME_BOOL ||
+		   function == F_PG_COPY_LOGICAL_REPLICATION_SLOT_NAME_NAME_BOOL_NAME;
+}
+
+/* This runs when the call is set up, before any part of its statement. */
+static void
+object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_id,
+			  void *arg)
+{
+	if (next_object_access)
+		next_object_access(access, class_id, object_id, sub_id, arg);
+
+	if (access != OAT_FUNCTION_EXECUTE || !creates_logical_slot(object_id) ||
+		!may_use_slots(GetUserId()))
+		return;
+
+	if (!take_hold(REASON_CREATION, ""))
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg(
+				"cannot create a logical replication slot while logical decoding is off"),
+			errhint(
+				"Call logical_toggle_enable() first, in a statement of its own."));
+
+	/* If we have written, let core say that rather than blame wal_level. */
+	toggle_raise();
+}
+
+void
+toggle_hold_init(void)
+{
+	next_client_authentication = ClientAuthentication_hook;
+	ClientAuthentication_hook = client_authentication;
+	next_object_access = object_access_hook;
+	object_access_hook = object_access;
+	RegisterXactCallback(at_transaction_event, NULL);
+}

@@ -1,0 +1,112 @@
+/*-------------------------------------------------------------------------
+ *
+ * lower.c
+ *	  The rule by which a transaction comes to write replica-level WAL.
+ *
+ * Every process rests at "logical".  A transaction lowers its own process,
+ * until it ends, after three steps in this order:
+ *
+ * 1. It has a top-level XID.
+ * 2. It finds no slot that needs decoding.
+ * 3. It finds that the level announced in WAL is "replica".
+ *
+ * A new slot is marked in use before it logs the running transactions that it
+ * starts from, and it decodes nothing until all of those have ended.  So
+ * either step 2 sees the slot, or the slot sees the XID of step 1.
+ *
+ * Two kinds of slot escape step 2: those on standbys, and a copy, which takes
+ * its start from another slot and can land in an entry that the scan has
+ * passed while its source leaves one that the scan has yet to reach.  Both
+ * exist only while "logical" is announced, and the flag of step 3 is cleared
+ * before that announcement.  So either step 3 sees the flag cleared, or the
+ * XID is older than the announcement and than every slot that follows it.
+ *
+ * Nobody is signalled and nobody is waited for.  A write that no hook sees
+ * costs WAL, not data.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "replication/logicalworker.h"
+
+#include "toggle.h"
+
+/* Above zero while core relies on wal_level staying as it is. */
+int toggle_lowering_blocked = 0;
+
+/* Apply the rule.  This is the only place where a writer is lowered. */
+void
+toggle_lower(void)
+{
+	if (!toggle_could_lower())
+		return;
+
+	if (!TransactionIdIsValid(GetTopTransactionIdIfAny()))
+		return;
+	pg_memory_barrier();
+
+	if (toggle_slots_need_decoding())
+		return;
+	pg_read_barrier();
+
+	if (toggle_control->writers_may_lower)
+		wal_level = WAL_LEVEL_REPLICA;
+}
+
+/*
+ * Is the rule worth trying?
+ *
+ * The flag is never set in recovery, in binary-upgrade mode or in single-user
+ * mode.  A process that decodes at "replica" would skip every row.  Logical
+ * replication workers run TRUNCATE behind the back of statement.c.
+ */
+bool
+toggle_could_lower(void)
+{
+	return wal_level == WAL_LEVEL_LOGICAL &&
+		   toggle_control->writers_may_lower && toggle_lowering_blocked == 0 &&
+		   MyReplicationSlot == NULL && !IsInParallelMode() &&
+		   !IsLogicalWorker();
+}
+
+/* For callers that know that core is about to assign an XID anyway. */
+void
+toggle_lower_for_write(void)
+{
+	if (!toggle_could_lower())
+		return;
+
+	(void) GetTopTransactionId();
+	toggle_lower();
+}
+
+/* Safe at any time. */
+void
+toggle_raise(void)
+{
+	wal_level = WAL_LEVEL_LOGICAL;
+}
+
+static void
+at_transaction_event(XactEvent event, void *arg)
+{
+	switch (event)
+	{
+		case XACT_EVENT_PRE_COMMIT:
+		case XACT_EVENT_PRE_PREPARE:
+			toggle_lower();
+			break;
+		default:
+			toggle_raise();
+			break;
+	}
+}
+
+void
+toggle_lower_init(void)
+{
+	RegisterXactCallback(at_transaction_event, NULL);
+}

@@ -1,0 +1,202 @@
+/*-------------------------------------------------------------------------
+ *
+ * modify.c
+ *	  Lowering a transaction just before a ModifyTable node first writes.
+ *
+ * A statement that finds no rows must not take an XID, so the start of the
+ * statement is too early.  We watch the rows on their way into the node, and
+ * the conditions of MERGE and ON CONFLICT that decide whether a row acts.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "executor/executor.h"
+#include "lib/ilist.h"
+#include "utils/rel.h"
+
+#include "../compat.h"
+#include "toggle.h"
+
+/* Stands in for the function of the node that feeds a ModifyTable. */
+typedef struct RowWatch
+{
+	dlist_node link;
+	MemoryContextCallback unlink;
+	PlanState *source;
+	ExecProcNodeMtd next_row;
+	bool row_takes_xid;
+} RowWatch;
+
+/* Stands in for a condition that, when true, leads to a write. */
+typedef struct QualWatch
+{
+	ExprState state;
+	ExprState *qual; /* NULL is true */
+} QualWatch;
+
+/* A PlanState has no room for our data.  The innermost query comes first. */
+static dlist_head row_watches = DLIST_STATIC_INIT(row_watches);
+
+/* Is a row that reaches this relation certain to be written or locked? */
+static bool
+always_takes_xid(const ResultRelInfo *target, CmdType operation)
+{
+	if (target->ri_RelationDesc->rd_tableam != GetHeapamTableAmRoutine())
+		return false;
+
+	/* Other BEFORE triggers can skip the row too, but only once it's locked.
+	 */
+	return operation != CMD_INSERT || target->ri_TrigDesc == NULL ||
+		   !target->ri_TrigDesc->trig_insert_before_row;
+}
+
+static bool
+every_row_takes_xid(const ModifyTableState *node)
+{
+	if (node->operation == CMD_MERGE ||
+		((ModifyTable *) node->ps.plan)->onConflictAction ==
+			ONCONFLICT_NOTHING)
+		return false;
+
+	for (int i = 0; i < node->mt_nrels; i++)
+	{
+		if (!always_takes_xid(&node->resultRelInfo[i], node->operation))
+			return false;
+	}
+	return true;
+}
+
+static RowWatch *
+find_row_watch(const PlanState *source)
+{
+	dlist_iter iter;
+
+	dlist_foreach(iter, &row_watches)
+	{
+		RowWatch *watch = dlist_container(RowWatch, link, iter.cur);
+
+		if (watch->source == source)
+			return watch;
+	}
+	elog(ERROR, "plan node is not being watched");
+	pg_unreachable();
+}
+
+static TupleTableSlot *
+watched_row(PlanState *source)
+{
+	const RowWatch *watch = find_row_watch(source);
+	TupleTableSlot *row = watch->next_row(source);
+
+	if (TupIsNull(row))
+		return row;
+
+	if (watch->row_takes_xid ||
+		TransactionIdIsValid(GetTopTransactionIdIfAny()))
+	{
+		toggle_lower_for_write();
+		ExecSetExecProcNode(source, watch->next_row);
+	}
+	return row;
+}
+
+static void
+unlink_row_watch(void *watch)
+{
+	dlist_delete(&((RowWatch *) watch)->link);
+}
+
+static void
+watch_rows(ModifyTableState *node)
+{
+	RowWatch *watch = palloc(sizeof(RowWatch));
+
+	watch->source = outerPlanState(node);
+	watch->row_takes_xid = every_row_takes_xid(node);
+
+	/* Replacing ExecProcNode instead would bypass EXPLAIN ANALYZE. */
+	watch->next_row = watch->source->ExecProcNodeReal;
+	ExecSetExecProcNode(watch->source, watched_row);
+
+	dlist_push_head(&row_watches, &watch->link);
+	watch->unlink.func = unlink_row_watch;
+	watch->unlink.arg = watch;
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &watch->unlink);
+}
+
+static Datum
+watched_qual(ExprState *state, ExprContext *econtext, bool *isnull)
+{
+	bool passed = ExecQual(((QualWatch *) state)->qual, econtext);
+
+	if (passed)
+		toggle_lower_for_write();
+	*isnull = false;
+	return BoolGetDatum(passed);
+}
+
+static void
+watch_qual(ExprState **qual)
+{
+	QualWatch *watch = palloc0(sizeof(QualWatch));
+
+	NodeSetTag(&watch->state, T_ExprState);
+	watch->state.flags = EEO_FLAG_IS_QUAL;
+	watch->state.evalfunc = watched_qual;
+	watch->qual = *qual;
+	*qual = &watch->state;
+}
+
+static void
+watch_merge_actions(const ModifyTableState *node, ResultRelInfo *target)
+{
+	ListCell *cell;
+
+	foreach(cell, merge_actions(target))
+	{
+		MergeActionState *action = lfirst(cell);
+		CmdType operation = action->mas_action->commandType;
+
+		/* MERGE inserts through the table that it names. */
+		if (operation != CMD_NOTHING &&
+			always_takes_xid(
+				operation == CMD_INSERT ? node->rootResultRelInfo : target,
+				operation))
+			watch_qual(&action->mas_whenqual);
+	}
+}
+
+static void
+watch_node(PlanState *plan)
+{
+	ModifyTableState *node = (ModifyTableState *) plan;
+
+	if (!IsA(plan, ModifyTableState))
+		return;
+
+	watch_rows(node);
+
+	/* This condition is tested with the conflicting row locked. */
+	if (node->resultRelInfo->ri_onConflict != NULL)
+		watch_qual(&node->resultRelInfo->ri_onConflict->oc_WhereClause);
+
+	for (int i = 0; node->operation == CMD_MERGE && i < node->mt_nrels; i++)
+		watch_merge_actions(node, &node->resultRelInfo[i]);
+}
+
+/* Call between ExecutorStart() and the first row. */
+void
+toggle_watch_writes(QueryDesc *query)
+{
+	MemoryContext caller = MemoryContextSwitchTo(query->estate->es_query_cxt);
+	ListCell *cell;
+
+	watch_node(query->planstate);
+	foreach(cell, query->estate->es_auxmodifytables)
+		watch_node(lfirst(cell));
+
+	MemoryContextSwitchTo(caller);
+}

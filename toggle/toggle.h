@@ -1,0 +1,177 @@
+/*-------------------------------------------------------------------------
+ *
+ * toggle.h
+ *	  What the parts of the toggle share.
+ *
+ * Two invariants hold throughout:
+ *
+ * 1. No slot ever decodes a transaction that wrote replica-level WAL.
+ * 2. Any failure leaves the server writing more WAL, never less.
+ *
+ * lower.c keeps the first; start reading there.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef TOGGLE_H
+#define TOGGLE_H
+
+#include "access/xlog.h"
+#include "datatype/timestamp.h"
+#include "executor/execdesc.h"
+#include "nodes/pg_list.h"
+#include "port/atomics.h"
+#include "replication/slot.h"
+#include "storage/lwlock.h"
+
+typedef enum ToggleTaskKind
+{
+	TASK_ENABLE,		/* store the request and go up */
+	TASK_DISABLE,		/* remove it and go down, or fail */
+	TASK_FORCE_DISABLE, /* the same, whatever standbys need */
+	TASK_RAISE,			/* go up */
+	TASK_SETTLE			/* go to the level that is wanted now */
+} ToggleTaskKind;
+
+/* One transition: what to do, and how it went. */
+typedef struct ToggleTask
+{
+	ToggleTaskKind kind;
+	char cause[256]; /* who and why, for the log */
+
+	bool done;
+	bool level_changed;
+	bool request_changed;
+	bool requested; /* is the request stored now? */
+} ToggleTask;
+
+/* An error on its way from the worker to the caller. */
+typedef struct ToggleError
+{
+	int sqlerrcode; /* 0 if there is none */
+	char message[1024];
+	char detail[1024];
+	char hint[1024];
+} ToggleError;
+
+typedef enum ToggleReasonKind
+{
+	REASON_SLOT,	   /* a logical slot on this server */
+	REASON_STANDBY,	   /* a physical slot with a catalog_xmin */
+	REASON_CONNECTION, /* the hold of a logical replication connection */
+	REASON_CREATION	   /* the hold of a transaction that creates a slot */
+} ToggleReasonKind;
+
+/* Something other than the stored request that keeps decoding on. */
+typedef struct ToggleReason
+{
+	ToggleReasonKind kind;
+	NameData name;		/* of the slot or the application */
+	int pid;			/* the process that is using it, or 0 */
+	bool ends_with_pid; /* does it go away with that process? */
+} ToggleReason;
+
+typedef struct ToggleControl
+{
+	/*
+	 * Is "replica" the level announced in WAL?  Writers read this without a
+	 * lock.  It starts false, as the startup process announces "logical".
+	 */
+	volatile bool writers_may_lower;
+
+	/* When a process last compared the level with what is wanted. */
+	pg_atomic_uint64 last_look;
+
+	/* These belong to the holder of the transition lock and to its worker. */
+	ToggleTask task;
+	ToggleError error;
+
+	LWLock *lock; /* protects the rest */
+
+	/*
+	 * False from the start of a transition until it is known to have
+	 * succeeded, and at server start.  Meanwhile "requested" means nothing,
+	 * and a new hold needs the transition lock.
+	 */
+	bool settled;
+	bool requested;
+
+	TimestampTz changed_at; /* of the last announcement since start, or 0 */
+	XLogRecPtr changed_lsn;
+
+	/* One for each backend's PGPROC; in use if pid is set. */
+	ToggleReason holds[FLEXIBLE_ARRAY_MEMBER];
+} ToggleControl;
+
+/* control.c */
+extern ToggleControl *toggle_control; /* NULL unless preloaded */
+extern void toggle_control_init(void);
+
+/* setting.c */
+extern int toggle_configured_level;
+extern bool toggle_auto_enable;
+extern void toggle_setting_init(void);
+extern const char *toggle_level_name(int level);
+
+/* lower.c */
+extern void toggle_lower_init(void);
+extern bool toggle_could_lower(void);
+extern void toggle_lower(void);
+extern void toggle_lower_for_write(void);
+extern void toggle_raise(void);
+extern int toggle_lowering_blocked;
+
+/* statement.c, modify.c */
+extern void toggle_statement_init(void);
+extern void toggle_watch_writes(QueryDesc *query);
+
+/* announce.c */
+extern void toggle_announce_attach(void);
+extern int toggle_announced_level(void);
+extern void toggle_note_announcement(XLogRecPtr lsn);
+extern bool toggle_announce_logical(void);
+extern bool toggle_announce_replica(bool despite_standbys, List **reasons);
+
+/* request.c */
+extern bool toggle_request_is_stored(void);
+extern bool toggle_request_is_readable(void);
+extern void toggle_store_request(bool requested);
+
+/* reasons.c */
+extern bool toggle_slots_need_decoding(void);
+extern List *toggle_reasons(bool with_standbys);
+extern char *toggle_describe_reason(const ToggleReason *reason);
+extern void toggle_report_reasons(List *reasons);
+
+/* hold.c */
+extern void toggle_hold_init(void);
+extern void toggle_release_creation_hold(void);
+
+/* transition.c */
+extern void toggle_transition_init(void);
+extern bool toggle_transitions_can_run(void);
+extern void toggle_begin_transition(void);
+extern bool toggle_try_transition_lock(void);
+extern void toggle_unlock_transitions(void);
+extern ToggleTask toggle_make_task(ToggleTaskKind kind, const char *why);
+extern void toggle_perform(ToggleTask *task, bool commit);
+extern void toggle_run(ToggleTask *task);
+extern void toggle_end_transition(const ToggleTask *task);
+
+/* worker.c */
+extern bool toggle_run_in_worker(ToggleTask *task);
+extern bool toggle_start_settle_worker(void);
+
+/* settle.c */
+extern void toggle_settle_init(void);
+extern void toggle_settle_here(void);
+
+/* disable.c */
+extern bool toggle_disable(bool drop_slots, bool force);
+
+/* pending.c */
+extern bool toggle_slot_has_pending(const char *name);
+
+/* replay.c */
+extern void toggle_replay_init(void);
+
+#endif /* TOGGLE_H */
