@@ -5,7 +5,10 @@ use strict;
 use warnings FATAL => 'all';
 
 use parent 'PostgreSQL::Test::Cluster';
-use PostgreSQL::Test::Utils;
+use Carp;
+use PostgreSQL::Test::Utils qw(append_to_file run_command);
+use Test::More;
+use ToggleSession;
 
 # Takes the parameters of Cluster::init, plus "conf" for more settings.
 sub init
@@ -50,6 +53,263 @@ sub sql
 	my ($self, $sql, @params) = @_;
 
 	return $self->safe_psql('postgres', $sql, @params);
+}
+
+sub major { return $_[0]->pg_version->major; }
+
+# A running server with the extension, the helpers, and a table "t".
+sub primary
+{
+	my ($class, $name, %params) = @_;
+	my $self = $class->new($name)->init(%params);
+	my $helper = "'$ENV{TESTDIR}/t/helper/toggle_test.so' LANGUAGE C";
+	my $failover = $self->major >= 17 ? ', failover boolean DEFAULT false' : '';
+
+	$self->start;
+
+	# Under another OID, core's function creates a slot as C code would.
+	$self->sql(
+		qq{
+		CREATE EXTENSION logical_toggle;
+		CREATE FUNCTION is_lowered() RETURNS boolean AS $helper;
+		CREATE FUNCTION hold_lwlock(text) RETURNS void AS $helper;
+		CREATE FUNCTION block_transitions() RETURNS void AS $helper;
+		CREATE FUNCTION checkpoint_is_delayed() RETURNS boolean AS $helper;
+		CREATE FUNCTION create_slot_from_c(name, name DEFAULT 'logical_toggle',
+			temporary boolean DEFAULT false, twophase boolean DEFAULT false
+			$failover, OUT slot_name name, OUT lsn pg_lsn)
+			AS 'pg_create_logical_replication_slot' LANGUAGE internal;
+		CREATE TABLE t (id int PRIMARY KEY);
+	});
+	$self->wait_until(
+		'SELECT effective_wal_level = configured_wal_level FROM logical_toggle_status()'
+	);
+	return $self;
+}
+
+# A running standby of this server, behind a physical slot of its own name.
+sub standby
+{
+	my ($self, $name, %params) = @_;
+	my $standby = ref($self)->new($name);
+
+	$self->sql("SELECT pg_create_physical_replication_slot('$name', true)");
+	$self->backup($name);
+	$standby->init_from_backup($self, $name);
+	$standby->follow($self);
+	$standby->append_conf(
+		'postgresql.conf', "primary_slot_name = $name
+hot_standby_feedback = on
+wal_receiver_status_interval = 1
+wal_retrieve_retry_interval = 50ms
+" . ($params{conf} // ''));
+	$standby->start;
+	return $standby;
+}
+
+sub follow
+{
+	my ($self, $upstream) = @_;
+
+	$self->append_conf('postgresql.conf',
+		"primary_conninfo = '@{[ $upstream->connstr ]} dbname=postgres'");
+	$self->set_standby_mode;
+	return;
+}
+
+# Wait until this standby has replayed all that the primary has committed.
+sub catch_up
+{
+	my ($self, $primary) = @_;
+
+	$self->wait_until(
+		"SELECT pg_last_wal_replay_lsn() >= '@{[ $primary->lsn('flush') ]}'");
+	return;
+}
+
+sub set
+{
+	my ($self, $name, $value) = @_;
+
+	$self->sql("ALTER SYSTEM SET $name = '$value'; SELECT pg_reload_conf()");
+	$self->wait_until("SELECT current_setting('$name') = '$value'");
+	return;
+}
+
+sub crash
+{
+	my ($self) = @_;
+
+	$self->stop('immediate');
+	$self->start;
+	return;
+}
+
+sub session { return ToggleSession->new(@_); }
+
+# The messages of SQL that should fail, with their SQLSTATE.
+sub error
+{
+	my ($self, $sql, %params) = @_;
+
+	return (
+		$self->psql(
+			$params{dbname} // 'postgres', $sql,
+			extra_params => [ '-v', 'VERBOSITY=verbose' ],
+			%params))[2];
+}
+
+sub wait_until
+{
+	my ($self, $query, $expected) = @_;
+
+	$self->poll_query_until('postgres', $query, $expected)
+	  or croak 'timed out';
+	return;
+}
+
+sub enable { return $_[0]->sql('SELECT logical_toggle_enable()'); }
+
+sub disable
+{
+	my ($self, $arguments) = @_;
+
+	return $self->sql("SELECT logical_toggle_disable(@{[ $arguments // '' ]})");
+}
+
+sub status { return $_[0]->sql("SELECT $_[1] FROM logical_toggle_status()"); }
+
+sub level { return $_[0]->status('effective_wal_level'); }
+
+sub control_file_level
+{
+	my ($self) = @_;
+	my ($output) = run_command(
+		[ $self->installed_command('pg_controldata'), $self->data_dir ]);
+
+	return $output =~ /^wal_level setting:\s+(\w+)/m ? $1 : croak $output;
+}
+
+# A test that the server arrives at this level by itself.
+sub settles_at
+{
+	my ($self, $level, $name) = @_;
+
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	return ok(
+		$self->poll_query_until(
+			'postgres',
+			'SELECT effective_wal_level FROM logical_toggle_status()', $level),
+		$name);
+}
+
+# The level after a transition has compared it with what is wanted.  Setting up
+# a call that creates a slot waits for one, if one is due.
+sub settled_level
+{
+	my ($self) = @_;
+
+	$self->error(q{EXPLAIN SELECT pg_create_logical_replication_slot('', '')});
+	return $self->level;
+}
+
+sub create_slot
+{
+	my ($self, $name, $more) = @_;
+
+	return $self->sql(
+		"SELECT FROM pg_create_logical_replication_slot('$name', 'logical_toggle'@{[ $more // '' ]})"
+	);
+}
+
+# A slot on a standby needs the primary to log its running transactions.
+sub create_standby_slot
+{
+	my ($self, $primary, $name) = @_;
+	my $session = $self->session;
+
+	$self->catch_up($primary);
+	$session->start(
+		"SELECT FROM pg_create_logical_replication_slot('$name', 'logical_toggle');"
+	);
+	$self->wait_for_slot($name, 'restart_lsn IS NOT NULL');
+	$primary->sql('SELECT pg_log_standby_snapshot()');
+	$session->finish;
+	return;
+}
+
+sub drop_slot { return $_[0]->sql("SELECT pg_drop_replication_slot('$_[1]')"); }
+
+sub wait_for_slot
+{
+	my ($self, $name, $condition) = @_;
+
+	$self->wait_until(
+		"SELECT $condition FROM pg_replication_slots WHERE slot_name = '$name'");
+	return;
+}
+
+sub logical_slots
+{
+	return $_[0]->sql(
+		"SELECT string_agg(slot_name, ' ' ORDER BY slot_name) FROM pg_replication_slots WHERE slot_type = 'logical'"
+	);
+}
+
+sub slot_is_invalid
+{
+	my ($self, $name) = @_;
+
+	return $self->sql(
+		"SELECT wal_status = 'lost' FROM pg_replication_slots WHERE slot_name = '$name'"
+	) eq 't';
+}
+
+# Consume a slot.  Returns its changes to "t", such as "+1 +2 -1".
+sub changes
+{
+	my ($self, $name) = @_;
+	my %sign = (INSERT => '+', UPDATE => '=', DELETE => '-');
+	my $lines = $self->sql(
+		"SELECT data FROM pg_logical_slot_get_changes('$name', NULL, NULL)");
+
+	return join ' ',
+	  map { /^table public\.t: (\w+): .*:(\d+)$/ ? "$sign{$1}$2" : $_ }
+	  grep { /^table/ } split /\n/, $lines;
+}
+
+# Have a checkpoint invalidate every slot.  Returns its error, if any.
+sub outrun_slots
+{
+	my ($self) = @_;
+
+	$self->set(max_slot_wal_keep_size => 0);
+	$self->sql(q{SELECT pg_logical_emit_message(true, '', ''), pg_switch_wal();}
+		  x 2);
+	return $self->error('CHECKPOINT');
+}
+
+# Returns a function that releases the lock.
+sub hold_lwlock
+{
+	my ($self, $name) = @_;
+	my $flag = $self->data_dir . "/$name";
+	my $session = $self->session;
+
+	append_to_file($flag, '');
+	$session->start("SELECT hold_lwlock('$name');")->wait_for_event('Extension');
+	return sub { unlink $flag or croak "$flag: $!"; return $session; };
+}
+
+# The PID of the worker, once it waits for this.
+sub worker_waiting_for
+{
+	my ($self, $event) = @_;
+	my $from = "FROM pg_stat_activity
+		WHERE backend_type = 'logical_toggle worker' AND wait_event = '$event'";
+
+	$self->wait_until("SELECT count(*) = 1 $from");
+	return $self->sql("SELECT pid $from");
 }
 
 1;

@@ -1,0 +1,70 @@
+/*-------------------------------------------------------------------------
+ *
+ * toggle_test.c
+ *	  Lets the tests look inside a backend, and stop others at known points.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <unistd.h>
+
+#include "access/xlog.h"
+#include "catalog/pg_shseclabel.h"
+#include "miscadmin.h"
+#include "storage/latch.h"
+#include "storage/lmgr.h"
+#include "storage/proc.h"
+#include "storage/procarray.h"
+#include "utils/builtins.h"
+#include "utils/wait_event.h"
+
+PG_MODULE_MAGIC;
+
+PG_FUNCTION_INFO_V1(is_lowered);
+PG_FUNCTION_INFO_V1(hold_lwlock);
+PG_FUNCTION_INFO_V1(block_transitions);
+PG_FUNCTION_INFO_V1(checkpoint_is_delayed);
+
+Datum
+is_lowered(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(wal_level < WAL_LEVEL_LOGICAL);
+}
+
+/* Hold the named lock for as long as a file of that name exists. */
+Datum
+hold_lwlock(PG_FUNCTION_ARGS)
+{
+	const char *name = text_to_cstring(PG_GETARG_TEXT_PP(0));
+	LWLock *lock = ReplicationSlotAllocationLock;
+
+	if (strcmp(name, "ControlFile") == 0)
+		lock = ControlFileLock;
+	else if (strcmp(name, "WALWrite") == 0)
+		lock = WALWriteLock;
+
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	while (access(name, F_OK) == 0)
+		(void) WaitLatch(NULL, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, 50,
+						 PG_WAIT_EXTENSION);
+	LWLockRelease(lock);
+	PG_RETURN_VOID();
+}
+
+/* Take the transition lock until the end of the transaction. */
+Datum
+block_transitions(PG_FUNCTION_ARGS)
+{
+	LockSharedObject(SharedSecLabelRelationId, InvalidOid, 0, ExclusiveLock);
+	PG_RETURN_VOID();
+}
+
+Datum
+checkpoint_is_delayed(PG_FUNCTION_ARGS)
+{
+	int count;
+
+	pfree(GetVirtualXIDsDelayingChkpt(&count, DELAY_CHKPT_START));
+	PG_RETURN_BOOL(count > 0);
+}
