@@ -3,7 +3,7 @@
 # Some builds ship without the TAP modules.  Those of any major drive them all.
 TAP_LIB ?= $(firstword $(wildcard $(top_srcdir)/src/test/perl \
 	/usr/lib/postgresql/*/lib/pgxs/src/test/perl))
-PROVE_FLAGS ?= --jobs 3
+PROVE_FLAGS = --jobs 4 --timer
 
 .PHONY: installcheck-tap not-root regress.conf
 

@@ -1,0 +1,140 @@
+# The worker, its callers, and what happens when either is stopped or missing.
+use strict;
+use warnings FATAL => 'all';
+
+use PostgreSQL::Test::Utils;
+use Test::More;
+use ToggleNode;
+
+my $node = ToggleNode->primary('main',
+	conf => "max_worker_processes = 2\nmax_logical_replication_workers = 0");
+my ($caller, $blocker) = map { $node->session } 1 .. 2;
+
+sub state_is
+{
+	my ($state, $name) = @_;
+
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	return is($node->status('enabled, effective_wal_level'), $state, $name);
+}
+
+# Stop a transition at its write to the catalog.  Returns the worker's PID.
+sub start_blocked
+{
+	my ($function) = @_;
+
+	$blocker->sql('BEGIN; LOCK pg_shseclabel IN SHARE MODE');
+	$caller->start("SELECT logical_toggle_$function();");
+	return $node->worker_waiting_for('relation');
+}
+
+for my $case ([ 'enable', 'f|replica' ], [ 'disable', 't|logical' ])
+{
+	my ($function, $unchanged) = @$case;
+
+	my $worker = start_blocked($function);
+	like(
+		$node->sql("SELECT query FROM pg_stat_activity WHERE pid = $worker"),
+		qr/^logical_toggle_$function\(\), by user .*PID @{[ $caller->pid ]}/,
+		"$function runs in a worker that shows in pg_stat_activity");
+	$node->sql("SELECT pg_terminate_backend($worker)");
+	like($caller->error, qr/55000: logical_toggle worker exited/,
+		'the caller hears of a killed worker');
+	$blocker->sql('COMMIT');
+	state_is($unchanged, 'and nothing has changed');
+
+	for my $signal (qw(cancel terminate))
+	{
+		$worker = start_blocked($function);
+		$node->sql("SELECT pg_${signal}_backend(@{[ $caller->pid ]})");
+		$node->wait_until(
+			"SELECT count(*) = 0 FROM pg_stat_activity WHERE pid = $worker");
+		$blocker->sql('COMMIT');
+		state_is($unchanged, "$signal a caller of $function: no change");
+		$caller = $node->session;
+	}
+
+	is($node->$function, 't', 'a later call is not stuck');
+}
+
+# A worker that is told to stop in mid-announcement finishes first.
+$node->enable;
+my $release = $node->hold_lwlock('ControlFile');
+$caller->start('SELECT logical_toggle_disable();');
+kill 'TERM', $node->worker_waiting_for('ControlFile');
+$release->()->finish;
+is($caller->finish, 't', 'a late SIGTERM does not split a transition');
+state_is('f|replica', 'request and level agree');
+
+# Calls queue up, and each sees what the one before did.
+start_blocked('enable');
+my @queue = map {
+	$node->session->start('SELECT logical_toggle_enable();')
+	  ->wait_for_event('object')
+} 1 .. 3;
+$blocker->sql('COMMIT');
+is(join('', map { $_->finish } $caller, @queue),
+	'tfff', 'of concurrent enables, one changes something');
+@queue = ();
+
+$node->pgbench(
+	'--no-vacuum --client=4 --transactions=15',
+	0,
+	[qr{processed: 60/60}],
+	[qr/^$/],
+	'concurrent enables and disables all succeed',
+	{
+		'004_toggle' =>
+		  'SELECT logical_toggle_enable(); SELECT logical_toggle_disable();'
+	});
+state_is('f|replica', 'and the last one wins');
+
+like(
+	$caller->error(
+		'BEGIN; LOCK pg_shseclabel IN SHARE MODE; SELECT logical_toggle_enable(); ROLLBACK'
+	),
+	qr/55P03: .*CONTEXT:  logical_toggle worker/s,
+	"a worker behind its caller's lock gives up, and its error is passed on");
+
+$node->sql(
+	q{ALTER DATABASE postgres SET default_transaction_isolation = serializable;
+	ALTER DATABASE postgres SET default_transaction_read_only = on});
+$node->set(synchronous_standby_names => 'absent');
+is($node->enable . $node->disable,
+	'tt', 'neither a synchronous standby nor database settings get in the way');
+$node->set(synchronous_standby_names => '');
+$caller->sql('ALTER DATABASE postgres RESET ALL');
+
+# With no worker to be had, the request is part of the caller's transaction.
+$node->append_conf('postgresql.conf', 'max_worker_processes = 0');
+$node->restart;
+($caller, $blocker) = map { $node->session } 1 .. 2;
+$node->settles_at('replica', 'the server settles without a worker');
+
+is($node->enable, 't', 'enable succeeds without a worker');
+$node->create_slot('s');
+$node->sql('INSERT INTO t VALUES (1)');
+is($node->changes('s'), '+1', 'and decoding works');
+$node->drop_slot('s');
+
+$caller->sql('BEGIN; SELECT logical_toggle_disable()');
+$blocker->start(
+	q{SELECT pg_create_logical_replication_slot('s', 'logical_toggle');})
+  ->wait_for_event('object');
+$caller->sql('ROLLBACK');
+is($blocker->error, '', 'a new slot waits for a disable that rolls back');
+state_is('t|logical', 'and the level follows the request');
+is($node->disable('drop_slots => true'), 't', 'disable succeeds too');
+
+is($caller->sql('BEGIN; SELECT logical_toggle_enable(); SHOW wal_level; ROLLBACK'),
+	"t\nlogical", 'an enable takes effect in its transaction');
+$node->settles_at('replica', 'and is undone with it');
+
+like(
+	$caller->error(
+		q{BEGIN; SELECT logical_toggle_enable(); PREPARE TRANSACTION 'p'}),
+	qr/0A000: cannot PREPARE/,
+	'such a transaction cannot be prepared');
+$node->settles_at('replica', 'which leaves nothing behind');
+
+done_testing();

@@ -1,0 +1,129 @@
+# A slot that sat on a standby through replica-level WAL is never decoded from.
+use strict;
+use warnings FATAL => 'all';
+
+use PostgreSQL::Test::RecursiveCopy;
+use PostgreSQL::Test::Utils;
+use Test::More;
+use ToggleNode;
+
+my $first = ToggleNode->primary('first');
+my $second = $first->standby('second');
+
+sub switch_over
+{
+	my ($from, $to) = @_;
+
+	$from->stop;
+	$to->promote;
+	$from->append_conf('postgresql.conf', "primary_slot_name = ''");
+	$from->follow($to);
+	$from->start;
+	return;
+}
+
+# As Patroni does it: copy the slot's directory, and restart the standby.
+sub save_slot
+{
+	my ($node, $slot) = @_;
+	my $copy = PostgreSQL::Test::Utils::tempdir() . "/$slot";
+
+	PostgreSQL::Test::RecursiveCopy::copypath(
+		$node->data_dir . "/pg_replslot/$slot", $copy);
+	return $copy;
+}
+
+sub install_slot
+{
+	my ($node, $slot, $copy) = @_;
+
+	$node->stop;
+	rename $copy, $node->data_dir . "/pg_replslot/$slot" or BAIL_OUT("$copy: $!");
+	$node->start;
+	return;
+}
+
+sub is_dead
+{
+	my ($node, $slot, $name) = @_;
+
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	ok($node->slot_is_invalid($slot), "$name is invalidated");
+	like($node->error("SELECT pg_logical_slot_peek_changes('$slot', NULL, NULL)"),
+		qr/55000/, 'and cannot be read');
+	$node->drop_slot($slot);
+	return;
+}
+
+$_->set(wal_keep_size => '1GB') for $first, $second;
+$first->enable;
+$first->create_slot('s');
+
+# A demoted primary keeps its slot.
+switch_over($first, $second);
+$second->sql('INSERT INTO t VALUES (1)');
+switch_over($second, $first);
+is($first->changes('s'), '+1', 'a demoted slot works after logical-level WAL');
+
+switch_over($first, $second);
+$second->disable('force => true');
+$second->sql('INSERT INTO t VALUES (2)');
+$first->catch_up($second);
+$first->crash;
+switch_over($second, $first);
+$first->settles_at('replica', 'with only an invalid slot, a server settles');
+$first->enable;
+is_dead($first, 's', 'a demoted slot that saw replica-level WAL');
+
+# Copies: one older than an off and on, and one newer, placed ahead of replay.
+$first->create_slot('older');
+$second->catch_up($first);
+install_slot($second, 'older', save_slot($first, 'older'));
+my $late = save_slot($first, 'older');
+$second->stop;
+$first->disable('drop_slots => true, force => true');
+$first->sql('INSERT INTO t VALUES (3)');
+$first->enable;
+$first->create_slot('newer');
+install_slot($second, 'newer', save_slot($first, 'newer'));
+$first->drop_slot('newer');
+$first->sql('INSERT INTO t VALUES (4)');
+switch_over($first, $second);
+is_dead($second, 'older', 'a copied slot that saw replica-level WAL');
+is($second->changes('newer'), '+4', 'a newer one works after promotion');
+$second->drop_slot('newer');
+
+# A copy that arrives after the fact has no replay to invalidate it.
+install_slot($second, 'older', $late);
+like(
+	$second->error(q{SELECT pg_logical_slot_peek_changes('older', NULL, NULL)}),
+	qr/55000: replication slot "older" cannot decode past/,
+	'a copy that arrives late stops with an error at the gap');
+$second->drop_slot('older');
+
+# A slot made from C comes and goes unannounced, but a copy of it remains.
+sub copy_unannounced_slot
+{
+	my ($from, $to, $id) = @_;
+	my $session = $from->session;
+
+	$from->disable('force => true');
+	$from->sql('CHECKPOINT');
+	$to->catch_up($from);
+	$session->sql(q{BEGIN; SELECT block_transitions(), create_slot_from_c('c')});
+	install_slot($to, 'c', save_slot($from, 'c'));
+	$session->sql(q{SELECT pg_drop_replication_slot('c'); COMMIT});
+	$from->sql("INSERT INTO t VALUES ($id)");
+	return;
+}
+
+copy_unannounced_slot($second, $first, 5);
+$second->enable;
+switch_over($second, $first);
+is_dead($first, 'c', 'the copy of an unannounced slot, after an enable,');
+
+copy_unannounced_slot($first, $second, 6);
+switch_over($first, $second);
+is_dead($second, 'c', 'the copy of an unannounced slot, at promotion,');
+
+done_testing();
