@@ -150,13 +150,39 @@ is($node->sql('SELECT lowered FROM seen'),
 	'f', 'a trigger does not lower a TRUNCATE that began while on');
 $node->sql('DROP TRIGGER note_level ON t');
 
+# A parallel worker borrows its leader's XID, which says nothing about itself.
+my $force_parallel =
+  $node->major >= 16 ? 'debug_parallel_query' : 'force_parallel_mode';
+is( $writer->sql(
+		qq{BEGIN; SET LOCAL $force_parallel = on;
+		CREATE FUNCTION in_worker() RETURNS boolean LANGUAGE plpgsql PARALLEL SAFE
+			AS 'BEGIN PERFORM FROM t; RETURN is_lowered(); END';
+		SELECT is_lowered(); SELECT in_worker(); ROLLBACK}),
+	"t\nf",
+	'a parallel worker is not lowered');
+
+# A slot from C appears after disable has checked for slots.
+$node->enable;
+my $release = $node->hold_lwlock('ReplicationSlotAllocation');
+$creator->start(q{SELECT create_slot_from_c('s');})
+  ->wait_for_event('ReplicationSlotAllocation');
+$writer->start('SELECT logical_toggle_disable();');
+$node->worker_waiting_for('ReplicationSlotAllocation');
+$release->()->finish;
+like($writer->error, qr/55006: .*logical slot "s"/s,
+	'the worker sees a slot that its caller did not');
+$creator->finish;
+is($node->status('enabled, effective_wal_level'),
+	't|logical', 'and changes nothing');
+reset_server();
+
 # A slot is copied while its source is dropped.  The copy lands in the entry
 # that "filler" leaves, so that core still finds the source's data unchanged.
 $node->enable;
 $node->sql(q{SELECT pg_create_physical_replication_slot('filler')});
 $node->create_slot('source');
 $node->drop_slot('filler');
-my $release = $node->hold_lwlock('ReplicationSlotAllocation');
+$release = $node->hold_lwlock('ReplicationSlotAllocation');
 $creator->start(q{SELECT pg_copy_logical_replication_slot('source', 'copy');})
   ->wait_for_event('ReplicationSlotAllocation');
 kill 'STOP', $creator->pid;
