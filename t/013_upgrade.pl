@@ -28,6 +28,10 @@ command_like(
 	[ 'pg_dumpall', '--dbname', $old->connstr('postgres') ],
 	qr/\A(?!.*SECURITY LABEL).*CREATE EXTENSION/s,
 	'pg_dumpall leaves the request out');
+
+# The new major may be an older minor release, which rejects the column options
+# that the latest ones record.
+$old->sql(q{UPDATE pg_attribute SET attoptions = NULL WHERE attrelid = 't'::regclass});
 $old->stop;
 
 chdir $new->basedir or BAIL_OUT("chdir: $!");
