@@ -25,3 +25,4 @@ include $(PGXS)
 $(OBJS): $(call sources,*.h toggle/*.h decoder/*.h)
 
 include $(HERE)t/tests.mk
+include $(HERE)dist.mk
