@@ -1,0 +1,102 @@
+# Instructions that a backend executes for a transaction, counted by callgrind.
+package Bench::Instructions;
+
+use strict;
+use warnings FATAL => 'all';
+
+use Bench::Rounds qw(table thousands verdict);
+use Bench::Server qw(capture read_file write_file);
+use Bench::Variants qw($BASELINE @VARIANTS start_variant);
+
+my @WORKLOADS = qw(select-only tpcb-like insert);
+my $BATCH_SIZE = 400;
+
+# The postmaster runs under callgrind, as the module never lowers the level in
+# single-user mode.  A backend writes its count to a file, and starts again
+# from zero, whenever it calls pg_backend_pid().  Flushing statistics goes by
+# the clock, so it is left out.
+sub restart_under_callgrind
+{
+	my ($server, $counts) = @_;
+
+	$server->pg_ctl('stop');
+	mkdir $counts or die "$counts: $!\n";
+	capture(
+		qw(valgrind --quiet --tool=callgrind --trace-children=yes --dump-before=pg_backend_pid),
+		qw(--toggle-collect=pgstat_report_stat --collect-atstart=yes),
+		"--callgrind-out-file=$counts/%p",
+		$server->pg_ctl_command('start'));
+	$server->wait_for_level;
+	return;
+}
+
+sub script_in_batches
+{
+	my ($workload) = @_;
+	my $script = read_file("bench/workloads/$workload.sql")
+	  || capture('pgbench', "--show-script=$workload");
+
+	return <<~"END";
+		$script
+		\\set done :done + 1
+		\\if :done % $BATCH_SIZE = 0
+		SELECT pg_backend_pid();
+		\\endif
+		END
+}
+
+# The first batch connects, plans and fills the caches, so the second counts.
+sub per_transaction
+{
+	my ($server, $counts, $workload) = @_;
+	my $script = $server->dir . '/batches.sql';
+
+	write_file($script, script_in_batches($workload));
+	$server->pgbench($script, '--define=done=0', '--transactions=' . 2 * $BATCH_SIZE);
+
+	my ($second) = glob "$counts/*.2" or die "callgrind did not see pg_backend_pid().\n";
+	my ($total) = read_file($second) =~ /^totals: (\d+)/m;
+	unlink $second;
+	return $total / $BATCH_SIZE;
+}
+
+sub row
+{
+	my ($workload, $name, $count, $baseline) = @_;
+	my $extra = $count - $baseline;
+	my $has_target = $name eq 'Off, 100 slots' || ($name eq 'Off, 10 slots' && $workload ne 'insert');
+
+	return [ $workload, $name, thousands($count), '', '', '' ] if $name eq $BASELINE;
+	return [
+		$workload, $name, thousands($count), thousands($extra),
+		sprintf('%+.2f%%', 100 * $extra / $baseline),
+		$has_target ? verdict('under 1%', $extra < 0.01 * $baseline) : ''
+	];
+}
+
+sub run
+{
+	my (%counts, @rows);
+
+	for my $name (@VARIANTS)
+	{
+		my $server = start_variant($name, 1);
+		my $dir = $server->dir . '/callgrind';
+
+		restart_under_callgrind($server, $dir);
+		$counts{$_}{$name} = per_transaction($server, $dir, $_) for @WORKLOADS;
+
+		# Exiting processes would write here while the server is being removed.
+		rename $dir, "$dir.done" or die "$dir: $!\n";
+		Bench::Server::remove_all();
+	}
+	for my $workload (@WORKLOADS)
+	{
+		push @rows, map { row($workload, $_, @{ $counts{$workload} }{ $_, $BASELINE }) } @VARIANTS;
+	}
+	table('Instructions per transaction',
+		[ 'Workload', 'Server', 'Instructions', 'Over stock replica', 'Share', 'Target' ], @rows);
+	return;
+}
+
+1;

@@ -1,0 +1,68 @@
+# Taking measurements in alternating rounds, and reporting them.
+package Bench::Rounds;
+
+use strict;
+use warnings FATAL => 'all';
+
+use Exporter 'import';
+
+our @EXPORT_OK = qw(alternate median median_interval table thousands verdict);
+
+# Calls $measure with each name in each round, starting one name later every
+# time.  Returns a hash of the results of each name.
+sub alternate
+{
+	my ($rounds, $names, $measure) = @_;
+	my @order = @$names;
+	my %results;
+
+	for (1 .. $ENV{BENCH_ROUNDS} // $rounds)
+	{
+		push @{ $results{$_} }, $measure->($_) for @order;
+		push @order, shift @order;
+	}
+	return %results;
+}
+
+sub median
+{
+	my @sorted = sort { $a <=> $b } @_;
+
+	return ($sorted[ $#sorted / 2 ] + $sorted[ @sorted / 2 ]) / 2;
+}
+
+# The 95% confidence interval of the median, from the ranks alone.
+sub median_interval
+{
+	my @sorted = sort { $a <=> $b } @_;
+	my $outside = int((@sorted - 1 - 1.96 * sqrt @sorted) / 2);
+
+	$outside = 0 if $outside < 0;
+	return @sorted[ $outside, $#sorted - $outside ];
+}
+
+sub thousands
+{
+	my ($number) = @_;
+
+	return sprintf('%.0f', $number) =~ s/(?<=\d)(?=(?:\d{3})+$)/,/gr;
+}
+
+sub verdict
+{
+	my ($target, $met) = @_;
+
+	return "$target: " . ($met ? 'met' : '**missed**');
+}
+
+# Prints a Markdown table.
+sub table
+{
+	my ($title, $header, @rows) = @_;
+
+	print "\n### $title\n\n";
+	print '| ', join(' | ', @$_), " |\n" for $header, [ ('---') x @$header ], @rows;
+	return;
+}
+
+1;

@@ -1,0 +1,1 @@
+COPY narrow (id) FROM PROGRAM 'seq 1000';

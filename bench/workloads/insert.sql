@@ -1,0 +1,1 @@
+INSERT INTO narrow VALUES (1, 'one row');

@@ -1,0 +1,9 @@
+-- Rows of 1 kB, with room on the page for their next version.
+CREATE TABLE wide (id int PRIMARY KEY, hits int, body text) WITH (fillfactor = 50);
+INSERT INTO wide SELECT i, 0, repeat(md5(i::text), 32) FROM generate_series(1, 5000) i;
+
+CREATE TABLE identity_full (LIKE wide INCLUDING ALL) WITH (fillfactor = 50);
+ALTER TABLE identity_full REPLICA IDENTITY FULL;
+INSERT INTO identity_full SELECT * FROM wide;
+
+CREATE TABLE narrow (id int, note text);

@@ -1,0 +1,4 @@
+BEGIN;
+CREATE TEMPORARY TABLE scratch (id int PRIMARY KEY, note text) ON COMMIT DROP;
+INSERT INTO scratch VALUES (1, 'one row');
+COMMIT;
