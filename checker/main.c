@@ -1,0 +1,194 @@
+/*-------------------------------------------------------------------------
+ *
+ * main.c
+ *	  Options, and how long a run goes on.
+ *
+ * The server programs are taken from PATH, and must have logical_toggle
+ * installed.  scripts/check sees to both.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "checker.h"
+
+#include <getopt.h>
+#include <limits.h>
+#include <time.h>
+
+/* Unless --cycles and --faults together say otherwise. */
+#define CYCLES_PER_FAULT 20
+
+/* How far past its limits a run may go to do everything once. */
+#define MAX_EXTRA_CYCLES 1000
+
+Random dice;
+
+static long seed = -1;
+static long min_seconds = 0;
+static long min_cycles = 0;
+static long faults_wanted = -1; /* as many as fit */
+
+/* Each thread has its own, so that its choices depend on the seed alone. */
+Random
+random_stream(int number)
+{
+	return (Random){{seed & 0xffff, seed >> 16, number}};
+}
+
+int
+random_below(Random *random, int limit)
+{
+	return (int) (erand48(random->state) * limit);
+}
+
+static _Noreturn void
+usage(FILE *to, int status)
+{
+	fputs(
+		"Usage: scripts/check [--seed N] [--seconds N] [--cycles N] [--faults N]\n"
+		"       scripts/check --self-test\n",
+		to);
+	exit(status);
+}
+
+static long
+number_argument(const char *option, long least)
+{
+	char *end;
+	long value = strtol(optarg, &end, 10);
+
+	if (end == optarg || *end != '\0' || value < least || value > INT_MAX)
+	{
+		fprintf(stderr,
+				"--%s takes a whole number from %ld to %d, not \"%s\"\n",
+				option, least, INT_MAX, optarg);
+		exit(2);
+	}
+	return value;
+}
+
+static void
+parse_options(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{"seed", required_argument, NULL, 'r'},
+		{"seconds", required_argument, NULL, 's'},
+		{"cycles", required_argument, NULL, 'c'},
+		{"faults", required_argument, NULL, 'f'},
+		{"expect-loss", no_argument, NULL, 'l'},
+		{"help", no_argument, NULL, 'h'},
+		{NULL, 0, NULL, 0}};
+	int option;
+
+	while ((option = getopt_long(argc, argv, "", options, NULL)) != -1)
+	{
+		switch (option)
+		{
+			case 'r':
+				seed = number_argument("seed", 0);
+				break;
+			case 's':
+				min_seconds = number_argument("seconds", 1);
+				break;
+			case 'c':
+				min_cycles = number_argument("cycles", 1);
+				break;
+			case 'f':
+				faults_wanted = number_argument("faults", 0);
+				break;
+			case 'l':
+				loss_is_expected = true;
+				break;
+			case 'h':
+				usage(stdout, 0);
+			default:
+				usage(stderr, 2);
+		}
+	}
+	if (optind < argc)
+		usage(stderr, 2);
+
+	if (seed < 0)
+		seed = time(NULL) % INT_MAX;
+	if (min_seconds == 0 && min_cycles == 0 && faults_wanted <= 0)
+		min_seconds = 45;
+}
+
+static int
+fault_kinds(void)
+{
+	return (standbys_can_decode ? EVENTS : FAULT_FORCE_OFF) - FIRST_FAULT;
+}
+
+static long
+faults_injected(void)
+{
+	return counted(FIRST_FAULT, EVENTS - 1);
+}
+
+/* The kinds take turns, so that a short run has them all. */
+static Event
+fault_for_cycle(long cycle)
+{
+	long done = faults_injected();
+	bool due = cycle % CYCLES_PER_FAULT == 0;
+
+	if (min_cycles > 0 && faults_wanted > 0)
+		due = cycle * faults_wanted >= (done + 1) * min_cycles;
+	if (!due || done == faults_wanted)
+		return NO_FAULT;
+	return FIRST_FAULT + done % fault_kinds();
+}
+
+int
+main(int argc, char **argv)
+{
+	long cycles = 0;
+	long extra_cycles = 0;
+	double start;
+
+	parse_options(argc, argv);
+	dice = random_stream(0);
+	setvbuf(stdout, NULL, _IOLBF, 0);
+
+	stop_on_signals();
+	cluster_create();
+	printf("PostgreSQL %s, seed %ld\n",
+		   PQparameterStatus(primary->control, "server_version"), seed);
+	await_agreement(NULL);
+	race_reconnect();
+	writers_start();
+
+	start = now();
+	for (;;)
+	{
+		const char *gap;
+
+		cycles++;
+		run_cycle(cycles, fault_for_cycle(cycles));
+		if (cycles % 500 == 0)
+			printf("%ld cycles after %.0f s\n", cycles, now() - start);
+
+		if (now() - start < min_seconds || cycles < min_cycles ||
+			faults_injected() < faults_wanted)
+			continue;
+
+		gap = first_gap(faults_wanted < 0 || faults_wanted >= fault_kinds());
+		if (gap == NULL)
+			break;
+		if (++extra_cycles > MAX_EXTRA_CYCLES)
+			fail("the run never got to check this: %s", gap);
+	}
+
+	set_context("after the last cycle");
+	writers_pause();
+	await_agreement(NULL);
+	cluster_remove();
+
+	print_summary();
+	printf("\nNothing lost in %ld cycles with %ld faults, in %.0f s.\n",
+		   cycles, faults_injected(), now() - start);
+	if (loss_is_expected)
+		fputs("Self-test FAILED: this build should have lost changes.\n",
+			  stderr);
+	return loss_is_expected ? 1 : 0;
+}

@@ -1,0 +1,181 @@
+/*-------------------------------------------------------------------------
+ *
+ * report.c
+ *	  Counting what a run did, and ending it with a verdict.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "checker.h"
+
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+bool loss_is_expected = false;
+
+static const char *const headings[EVENTS] = {
+	[WORK_SLOW] = "Work (times run, rows checked in a stream)",
+	[RACE_LOWERED_OPEN] = "In flight as a slot was created",
+	[ON_BY_HAND] = "Toggles",
+	[SLOT_ON_PRIMARY] = "Slots whose snapshot plus stream equalled the tables",
+	[CHANGE_INSERT] = "Changes checked",
+	[FIRST_FAULT] = "Faults"};
+
+static const char *const names[EVENTS] = {
+	[WORK_SLOW] = "slow statements",
+	[WORK_SAVEPOINT] = "savepoints",
+	[WORK_PREPARED] = "prepared transactions",
+	[WORK_COPY] = "COPY",
+	[WORK_UPSERT] = "upserts and MERGE",
+	[WORK_TOAST] = "TOAST",
+	[WORK_DDL] = "DDL",
+	[WORK_TRUNCATE] = "TRUNCATE",
+	[WORK_PROCEDURE] = "procedures that commit",
+	[RACE_LOWERED_OPEN] = "open transaction at replica level",
+	[RACE_LOWERED_PREPARED] = "prepared transaction at replica level",
+	[RACE_LATE_XID] = "statement begun while off, with no XID",
+	[ON_BY_HAND] = "on by hand",
+	[ON_AUTOMATIC] = "on automatically",
+	[OFF_BY_HAND] = "off by hand",
+	[OFF_AUTOMATIC] = "off automatically",
+	[OFF_REFUSED] = "off refused because of a slot",
+	[SLOT_ON_PRIMARY] = "created on the primary",
+	[SLOT_ON_STANDBY] = "created on the standby",
+	[CHANGE_INSERT] = "inserts",
+	[CHANGE_UPDATE] = "updates",
+	[CHANGE_DELETE] = "deletes",
+	[CHANGE_TRUNCATE] = "truncations",
+	[CHANGE_UNCHANGED_TOAST] = "updates that kept a TOASTed value",
+	[FAULT_KILL_BACKEND] = "kill -9 of a backend",
+	[FAULT_KILL_WORKER] = "kill -9 of the worker",
+	[FAULT_KILL_POSTMASTER] = "kill -9 of the postmaster",
+	[FAULT_CANCEL_CALLER] = "caller cancelled or terminated",
+	[FAULT_NO_WORKER] = "no free worker",
+	[FAULT_RESTART_STANDBY] = "standby restart",
+	[FAULT_PROMOTE] = "promotion",
+	[FAULT_FORCE_OFF] = "forced off under a standby slot"};
+
+static atomic_long counts[EVENTS];
+static long decoded[WORK_KINDS];
+
+/* The first thread to fail keeps this, so that its verdict is the only one. */
+static pthread_mutex_t verdict_lock = PTHREAD_MUTEX_INITIALIZER;
+static char context[200] = "while setting up";
+
+void
+count(Event event)
+{
+	counts[event]++;
+}
+
+void
+count_decoded(int work)
+{
+	if (work >= 0 && work < WORK_KINDS)
+		decoded[work]++;
+}
+
+long
+counted(Event first, Event last)
+{
+	long sum = 0;
+
+	for (Event event = first; event <= last; event++)
+		sum += counts[event];
+	return sum;
+}
+
+const char *
+event_name(Event event)
+{
+	return event == NO_FAULT ? "none" : names[event];
+}
+
+static bool
+is_possible(Event event)
+{
+	return standbys_can_decode ||
+		   (event != SLOT_ON_STANDBY && event != FAULT_FORCE_OFF);
+}
+
+/* Names something that the run has yet to check, or returns NULL. */
+const char *
+first_gap(bool with_faults)
+{
+	for (int i = 0; i < (with_faults ? EVENTS : FIRST_FAULT); i++)
+	{
+		if (is_possible(i) && (i < WORK_KINDS ? decoded[i] : counts[i]) == 0)
+			return names[i];
+	}
+	return NULL;
+}
+
+void
+print_summary(void)
+{
+	for (int i = 0; i < EVENTS; i++)
+	{
+		if (headings[i] != NULL)
+			printf("\n%s\n", headings[i]);
+
+		printf("  %-40s", names[i]);
+		if (!is_possible(i))
+			printf("%9s\n", "needs 16");
+		else if (i < WORK_KINDS)
+			printf("%9ld%9ld\n", (long) counts[i], decoded[i]);
+		else
+			printf("%9ld\n", (long) counts[i]);
+	}
+}
+
+/* Says where the run is, for the message of a failure. */
+void
+set_context(const char *format, ...)
+{
+	va_list args;
+
+	pthread_mutex_lock(&verdict_lock);
+	va_start(args, format);
+	vsnprintf(context, sizeof(context), format, args);
+	va_end(args);
+	pthread_mutex_unlock(&verdict_lock);
+}
+
+static void
+give_verdict(const char *verdict, const char *format, va_list args)
+{
+	pthread_mutex_lock(&verdict_lock);
+	fprintf(stderr, "%s %s:\n  ", verdict, context);
+	vfprintf(stderr, format, args);
+	fputc('\n', stderr);
+	stop_processes();
+}
+
+void
+fail(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	give_verdict("FAILED", format, args);
+	va_end(args);
+	fprintf(stderr, "The servers and their logs are in %s\n", folder);
+	_exit(1);
+}
+
+/* For the one kind of failure that the self-test is after. */
+void
+fail_with_loss(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	give_verdict("LOST OR WRONG CHANGES", format, args);
+	va_end(args);
+	if (loss_is_expected)
+		puts("Self-test passed: the checker caught the broken build.");
+	else
+		fprintf(stderr, "The servers and their logs are in %s\n", folder);
+	_exit(loss_is_expected ? 0 : 1);
+}

@@ -1,0 +1,182 @@
+/*-------------------------------------------------------------------------
+ *
+ * sql.c
+ *	  Sessions and statements.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "checker.h"
+
+#include <stdarg.h>
+
+#define MAX_SQL 4096
+
+/* Fills the array "text" from the calling function's variable arguments. */
+#define FORMAT_SQL(text, format)                                              \
+	do                                                                        \
+	{                                                                         \
+		va_list args;                                                         \
+		va_start(args, format);                                               \
+		if (vsnprintf(text, sizeof(text), format, args) >= MAX_SQL)           \
+			fail("statement is too long: %s", text);                          \
+		va_end(args);                                                         \
+	} while (0)
+
+/* A crash sends every session a warning. */
+static void
+ignore_notice(void *arg, const char *message)
+{
+}
+
+/* The session named "slot" speaks the replication protocol. */
+PGconn *
+try_connect(const Node *node, const char *name)
+{
+	char rest[200];
+	PGconn *conn;
+
+	snprintf(
+		rest, sizeof(rest),
+		"port=%d user=checker dbname=postgres connect_timeout=%d replication=%s",
+		node->port, PATIENCE_SECONDS,
+		strcmp(name, "slot") == 0 ? "database" : "off");
+	conn = PQconnectdbParams(
+		(const char *[]){"dbname", "host", "application_name", NULL},
+		(const char *[]){rest, folder, name, NULL}, true);
+	PQsetNoticeProcessor(conn, ignore_notice, NULL);
+	return conn;
+}
+
+PGconn *
+connect_to(const Node *node, const char *name)
+{
+	PGconn *conn = try_connect(node, name);
+
+	if (PQstatus(conn) != CONNECTION_OK)
+		fail("session \"%s\" could not connect: %s", name,
+			 PQerrorMessage(conn));
+	return conn;
+}
+
+/* Does not wait.  Any failure shows in receive(). */
+void
+send_sql(PGconn *conn, const char *format, ...)
+{
+	char text[MAX_SQL];
+
+	FORMAT_SQL(text, format);
+	(void) PQsendQuery(conn, text);
+}
+
+bool
+has_answered(PGconn *conn)
+{
+	return !PQconsumeInput(conn) || !PQisBusy(conn);
+}
+
+bool
+succeeded(const PGresult *result)
+{
+	return PQresultStatus(result) != PGRES_FATAL_ERROR;
+}
+
+bool
+has_sqlstate(const PGresult *result, const char *prefix)
+{
+	const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+
+	return state != NULL && strncmp(state, prefix, strlen(prefix)) == 0;
+}
+
+/* Errors without a SQLSTATE are libpq's own. */
+bool
+lost_connection(const PGresult *result)
+{
+	return !succeeded(result) &&
+		   (!has_sqlstate(result, "") || has_sqlstate(result, "57P"));
+}
+
+/* Returns the first error, the start of a COPY, or else the last result. */
+PGresult *
+receive(PGconn *conn, const char *what)
+{
+	Wait wait = wait_for(what);
+	PGresult *kept = NULL;
+
+	for (;;)
+	{
+		PGresult *next;
+
+		while (PQisBusy(conn) && PQstatus(conn) == CONNECTION_OK)
+			await_input(conn, &wait);
+		if ((next = PQgetResult(conn)) == NULL)
+			break;
+
+		if (kept != NULL && !succeeded(kept))
+			PQclear(next);
+		else
+		{
+			PQclear(kept);
+			kept = next;
+		}
+		if (PQresultStatus(kept) == PGRES_COPY_IN ||
+			PQresultStatus(kept) == PGRES_COPY_BOTH ||
+			PQstatus(conn) != CONNECTION_OK)
+			break;
+	}
+	return kept ? kept : PQmakeEmptyPGresult(conn, PGRES_FATAL_ERROR);
+}
+
+PGresult *
+receive_ok(PGconn *conn, const char *what)
+{
+	PGresult *result = receive(conn, what);
+
+	if (!succeeded(result))
+		fail("%s\n  %s", what, PQresultErrorMessage(result));
+	return result;
+}
+
+/* The statement must succeed.  The caller clears the result. */
+PGresult *
+query(PGconn *conn, const char *format, ...)
+{
+	char text[MAX_SQL];
+
+	FORMAT_SQL(text, format);
+	send_sql(conn, "%s", text);
+	return receive_ok(conn, text);
+}
+
+/* The same, but returns the first value as a number: 1 if true, 0 if none. */
+long
+sql(PGconn *conn, const char *format, ...)
+{
+	char text[MAX_SQL];
+	PGresult *result;
+	long number = 0;
+
+	FORMAT_SQL(text, format);
+	result = query(conn, "%s", text);
+	if (PQntuples(result) > 0)
+	{
+		const char *value = PQgetvalue(result, 0, 0);
+
+		number = strcmp(value, "t") == 0 ? 1 : strtol(value, NULL, 10);
+	}
+	PQclear(result);
+	return number;
+}
+
+/* Repeat the statement until it returns true. */
+void
+await_sql(PGconn *conn, const char *format, ...)
+{
+	char text[MAX_SQL];
+	Wait wait;
+
+	FORMAT_SQL(text, format);
+	wait = wait_for(text);
+	while (!sql(conn, "%s", text))
+		keep_waiting(&wait);
+}
