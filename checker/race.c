@@ -18,8 +18,9 @@
 #define PROBE_BYTES 1800
 
 #define UPSERT                                                                \
-	"INSERT INTO %s AS t SELECT %d, 0, -1, 'race' %s "                        \
-	"ON CONFLICT (id) DO UPDATE SET version = t.version + 1"
+	"INSERT INTO whole VALUES (%d, 0, -1, 'lowered') "                        \
+	"ON CONFLICT (id) DO UPDATE SET version = whole.version + 1"
+#define GATE "(SELECT true FROM pg_advisory_xact_lock_shared(1))"
 
 static PGconn *lowered;
 static bool lowered_is_prepared;
@@ -55,7 +56,7 @@ writes_replica_level_wal(PGconn *conn)
 void
 race_begin_lowered(bool prepare)
 {
-	sql(lowered, "BEGIN;" UPSERT, "whole", CYCLE_KEY + 1, "");
+	sql(lowered, "BEGIN;" UPSERT, CYCLE_KEY + 1);
 	if (!writes_replica_level_wal(lowered))
 		fail("a transaction wrote logical-level WAL while decoding was off");
 
@@ -71,16 +72,28 @@ race_end_lowered(void)
 	if (lowered_is_prepared)
 		sql(lowered, "COMMIT PREPARED 'lowered'");
 	else
-		sql(lowered, UPSERT "; COMMIT", "whole", CYCLE_KEY + 1, "");
+		sql(lowered, UPSERT "; COMMIT", CYCLE_KEY + 1);
 	count(lowered_is_prepared ? RACE_LOWERED_PREPARED : RACE_LOWERED_OPEN);
 }
 
 void
 race_begin_late(void)
 {
-	sql(primary->control, "SELECT pg_advisory_lock(1)");
-	send_sql(late, UPSERT, "plain", CYCLE_KEY,
-			 "FROM pg_advisory_xact_lock_shared(1)");
+	bool exists =
+		sql(primary->control,
+			"SELECT pg_advisory_lock(1); SELECT true FROM plain WHERE id = %d",
+			CYCLE_KEY);
+
+	if (!exists)
+		send_sql(late,
+				 "INSERT INTO plain SELECT %d, 0, -1, 'late' WHERE " GATE,
+				 CYCLE_KEY);
+	else
+		send_sql(late, "%s WHERE id = %d AND " GATE,
+				 random_below(&dice, 2) ?
+					 "DELETE FROM plain" :
+					 "UPDATE plain SET version = version + 1",
+				 CYCLE_KEY);
 	await_sql(primary->control,
 			  "SELECT wait_event = 'advisory' AND backend_xid IS NULL "
 			  "FROM pg_stat_get_activity(%d)",

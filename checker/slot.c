@@ -152,6 +152,11 @@ slot_read_stream(Slot *slot, bool may_be_invalid)
 		result = receive(slot->conn, "the error that ended the stream");
 	}
 
+	/* Core trips over some records that were written at "replica". */
+	if (has_sqlstate(result, "XX000"))
+		fail_with_loss("the WAL cannot be decoded: %s",
+					   PQresultErrorMessage(result));
+
 	/* A consumer that is connected at the time gets a recovery conflict. */
 	if (!may_be_invalid ||
 		!(has_sqlstate(result, "55000") || has_sqlstate(result, "40001")))
