@@ -199,6 +199,7 @@ extern void await_feedback(bool has_logical_slot);
 /* work.c */
 extern const char *const table_names[TABLES];
 extern void create_schema(PGconn *conn);
+extern void allow_new_ddl(bool allowed);
 extern PGresult *do_work(PGconn *conn, int writer, Random *random);
 
 /* writers.c */

@@ -85,6 +85,7 @@ create_slot(const Plan *plan, Slot *slot)
 	race_begin_late();
 
 	was_on = plan->moment == AT_ENABLE && level_is_on(primary);
+	allow_new_ddl(false);
 	if (!plan->automatic)
 		turn(true);
 	if (plan->on_standby)
@@ -97,6 +98,7 @@ create_slot(const Plan *plan, Slot *slot)
 
 	race_end_lowered();
 	slot_end_creation(slot);
+	allow_new_ddl(true);
 	race_end_late();
 
 	if (plan->on_standby)

@@ -12,6 +12,8 @@
  */
 #include "checker.h"
 
+#include <pthread.h>
+
 #define ROWS_PER_STATEMENT 4
 #define MAX_DELAY_MICROSECONDS 6000
 
@@ -80,17 +82,20 @@ static const Script scripts[] = {
 	  "ON CONFLICT (id) DO UPDATE " BUMP ", body = excluded.body",
 	  "UPDATE @t t " BUMP " WHERE id = @k"}},
 	{WORK_DDL,
-	 {"BEGIN", "CREATE TABLE spare@n (LIKE plain)",
+	 {"BEGIN; CREATE TABLE spare@n (LIKE plain)",
 	  "ALTER TABLE spare@n REPLICA IDENTITY FULL, ADD extra int",
 	  "INSERT INTO spare@n " NEW_ROWS, "ALTER TABLE spare@n DROP extra",
 	  "DELETE FROM spare@n", "DROP TABLE spare@n", "COMMIT"}},
 	{WORK_DDL,
-	 {"BEGIN", "ALTER TABLE @t REPLICA IDENTITY FULL", UPDATE,
+	 {"BEGIN; ALTER TABLE @t REPLICA IDENTITY FULL", UPDATE,
 	  "ALTER TABLE @t REPLICA IDENTITY DEFAULT", DELETE, "COMMIT"}},
-	{WORK_TRUNCATE, {"BEGIN", "TRUNCATE @t", INSERT, "COMMIT"}},
+	{WORK_TRUNCATE, {"BEGIN; TRUNCATE @t", INSERT, "COMMIT"}},
 	{WORK_PROCEDURE,
 	 {"CALL commit_each($$" INSERT "$$, $$" UPDATE SLOWLY "$$, $$" DELETE
 	  "$$)"}}};
+
+/* Shared for the first step of DDL, which gets the XID. */
+static pthread_rwlock_t ddl_gate = PTHREAD_RWLOCK_INITIALIZER;
 
 void
 create_schema(PGconn *conn)
@@ -195,12 +200,29 @@ run_step(PGconn *conn, const char *step, const Unit *unit)
 	return result;
 }
 
+/*
+ * While it is not allowed, DDL that has its XID goes on, and other DDL waits.
+ *
+ * PostgreSQL itself overlooks a catalog change made between the first two
+ * running-transactions records of a new slot, whatever the wal_level, and may
+ * then fail with "could not map filenumber".
+ */
+void
+allow_new_ddl(bool allowed)
+{
+	if (allowed)
+		pthread_rwlock_unlock(&ddl_gate);
+	else
+		pthread_rwlock_wrlock(&ddl_gate);
+}
+
 /* Run one script.  Returns the error that stopped it, or NULL. */
 PGresult *
 do_work(PGconn *conn, int writer, Random *random)
 {
 	const Script *script = &scripts[random_below(random, lengthof(scripts))];
 	Unit unit = {.kind = script->kind, .writer = writer};
+	bool is_ddl = unit.kind == WORK_DDL || unit.kind == WORK_TRUNCATE;
 
 	unit.key = writer * KEYS_PER_RANGE +
 			   random_below(random, KEYS_PER_RANGE - ROWS_PER_STATEMENT + 1);
@@ -209,14 +231,18 @@ do_work(PGconn *conn, int writer, Random *random)
 	unit.body = random_below(random, 1 << 24);
 
 	/* An exclusive lock on the others would wait for race.c, and it for us. */
-	if (unit.kind == WORK_DDL || unit.kind == WORK_TRUNCATE)
-		unit.table = TABLE_BRIEF;
-	else
-		unit.table = random_below(random, TABLE_SPARE);
+	unit.table = is_ddl ? TABLE_BRIEF : random_below(random, TABLE_SPARE);
 
 	for (const char *const *step = script->steps; *step != NULL; step++)
 	{
-		PGresult *result = run_step(conn, *step, &unit);
+		bool gated = is_ddl && step == script->steps;
+		PGresult *result;
+
+		if (gated)
+			pthread_rwlock_rdlock(&ddl_gate);
+		result = run_step(conn, *step, &unit);
+		if (gated)
+			pthread_rwlock_unlock(&ddl_gate);
 
 		if (!succeeded(result))
 			return result;
