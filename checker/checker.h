@@ -23,6 +23,7 @@
 
 #define lengthof(array) ((int) (sizeof(array) / sizeof((array)[0])))
 #define PRINTF_LIKE(n) __attribute__((format(printf, n, (n) + 1)))
+#define NO_RETURN __attribute__((noreturn))
 
 /* Whatever takes longer than this is stuck. */
 #define PATIENCE_SECONDS 60
@@ -145,8 +146,8 @@ extern const char *event_name(Event event);
 extern const char *first_gap(bool with_faults);
 extern void set_context(const char *format, ...) PRINTF_LIKE(1);
 extern void print_summary(void);
-extern _Noreturn void fail(const char *format, ...) PRINTF_LIKE(1);
-extern _Noreturn void fail_with_loss(const char *format, ...) PRINTF_LIKE(1);
+extern NO_RETURN void fail(const char *format, ...) PRINTF_LIKE(1);
+extern NO_RETURN void fail_with_loss(const char *format, ...) PRINTF_LIKE(1);
 
 /* wait.c */
 typedef struct Wait

@@ -40,7 +40,7 @@ random_below(Random *random, int limit)
 	return (int) (erand48(random->state) * limit);
 }
 
-static _Noreturn void
+static NO_RETURN void
 usage(FILE *to, int status)
 {
 	fputs(

@@ -47,6 +47,7 @@ typedef struct Script
 	const char *steps[12];
 } Script;
 
+/* NOLINTBEGIN(bugprone-suspicious-missing-comma) */
 static const Script scripts[] = {
 	{WORK_SLOW, {INSERT SLOWLY}},
 	{WORK_SLOW, {UPDATE SLOWLY}},
@@ -93,6 +94,7 @@ static const Script scripts[] = {
 	{WORK_PROCEDURE,
 	 {"CALL commit_each($$" INSERT "$$, $$" UPDATE SLOWLY "$$, $$" DELETE
 	  "$$)"}}};
+/* NOLINTEND(bugprone-suspicious-missing-comma) */
 
 /* Shared for the first step of DDL, which gets the XID. */
 static pthread_rwlock_t ddl_gate = PTHREAD_RWLOCK_INITIALIZER;
