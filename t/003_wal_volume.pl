@@ -29,6 +29,12 @@ my $setup = q{
 	INSERT INTO whole TABLE wide;
 	INSERT INTO stamped TABLE wide;
 	INSERT INTO parts TABLE wide;
+	CREATE TABLE shuffled (LIKE wide INCLUDING ALL) PARTITION BY LIST (id);
+	CREATE TABLE shuffled1 (pad text, n int, id int NOT NULL) WITH (fillfactor = 40);
+	ALTER TABLE shuffled ATTACH PARTITION shuffled1 DEFAULT;
+	INSERT INTO shuffled TABLE wide;
+	CREATE VIEW ruled AS TABLE wide;
+	CREATE RULE copied AS ON UPDATE TO ruled DO ALSO UPDATE whole SET n = 0 WHERE id = old.id;
 	CREATE TABLE narrow (id int);
 	CREATE FUNCTION bump(key int) RETURNS void LANGUAGE plpgsql AS $$
 		BEGIN UPDATE wide SET n = n + 1 WHERE id = key;
@@ -55,15 +61,17 @@ my @loads = (
 	'UPDATE stamped SET n = n + 1 WHERE id = _n_',
 	"INSERT INTO wide AS x $upsert",
 	"INSERT INTO parts AS x $upsert",
+	"INSERT INTO shuffled AS x $upsert",
 	"INSERT INTO stamped AS x $upsert",
 	'INSERT INTO wide VALUES (_n_ + 1000) ON CONFLICT DO NOTHING',
-	'INSERT INTO parts VALUES (_n_ + 1000)',
+	'BEGIN; SAVEPOINT a; INSERT INTO parts VALUES (_n_ + 1000); COMMIT',
 	"MERGE INTO wide $merge MATCHED THEN UPDATE SET n = n + 1 WHEN NOT MATCHED THEN DO NOTHING",
 	"MERGE INTO parts $merge MATCHED AND n < 0 THEN DO NOTHING WHEN MATCHED AND n >= 0 THEN UPDATE SET n = n + 1",
 	"MERGE INTO whole $merge MATCHED THEN DELETE",
 	"MERGE INTO narrow $merge NOT MATCHED THEN INSERT VALUES (s.id)",
 	'WITH u AS (UPDATE wide SET n = n + 1 WHERE id = _n_ RETURNING id) SELECT count(*) FROM u',
 	'WITH u AS (UPDATE wide SET n = n + 1 WHERE id = _n_) SELECT 1',
+	'UPDATE ruled SET n = n + 1 WHERE id = _n_',
 	'SELECT bump(_n_)',
 	'BEGIN; SAVEPOINT a; INSERT INTO narrow VALUES (_n_); COMMIT',
 	'DELETE FROM wide WHERE id = _n_ + 200',

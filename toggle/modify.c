@@ -13,6 +13,7 @@
 
 #include "access/tableam.h"
 #include "access/xact.h"
+#include "executor/execPartition.h"
 #include "executor/executor.h"
 #include "lib/ilist.h"
 #include "utils/rel.h"
@@ -25,9 +26,8 @@ typedef struct RowWatch
 {
 	dlist_node link;
 	MemoryContextCallback unlink;
-	PlanState *source;
+	ModifyTableState *node;
 	ExecProcNodeMtd next_row;
-	bool row_takes_xid;
 } RowWatch;
 
 /* Stands in for a condition that, when true, leads to a write. */
@@ -39,6 +39,33 @@ typedef struct QualWatch
 
 /* A PlanState has no room for our data.  The innermost query comes first. */
 static dlist_head row_watches = DLIST_STATIC_INIT(row_watches);
+
+static Datum
+watched_qual(ExprState *state, ExprContext *econtext, bool *isnull)
+{
+	bool passed = ExecQual(((QualWatch *) state)->qual, econtext);
+
+	if (passed)
+		toggle_lower_for_write();
+	*isnull = false;
+	return BoolGetDatum(passed);
+}
+
+static void
+watch_qual(ExprState **qual)
+{
+	QualWatch *watch;
+
+	if (*qual != NULL && (*qual)->evalfunc == watched_qual)
+		return;
+
+	watch = palloc0(sizeof(QualWatch));
+	NodeSetTag(&watch->state, T_ExprState);
+	watch->state.flags = EEO_FLAG_IS_QUAL;
+	watch->state.evalfunc = watched_qual;
+	watch->qual = *qual;
+	*qual = &watch->state;
+}
 
 /* Is a row that reaches this relation certain to be written or locked? */
 static bool
@@ -54,12 +81,37 @@ always_takes_xid(const ResultRelInfo *target, CmdType operation)
 }
 
 static bool
-every_row_takes_xid(const ModifyTableState *node)
+insert_takes_xid(ModifyTableState *node, TupleTableSlot *row)
 {
-	if (node->operation == CMD_MERGE ||
-		((ModifyTable *) node->ps.plan)->onConflictAction ==
-			ONCONFLICT_NOTHING)
+	OnConflictAction on_conflict =
+		((ModifyTable *) node->ps.plan)->onConflictAction;
+	ResultRelInfo *target = node->resultRelInfo;
+
+	if (on_conflict == ONCONFLICT_NOTHING)
 		return false;
+
+	/* Core is about to look this up too, and keeps what we set up. */
+	if (node->mt_partition_tuple_routing != NULL)
+		target =
+			ExecFindPartition(node, target, node->mt_partition_tuple_routing,
+							  row, node->ps.state);
+
+	if (always_takes_xid(target, CMD_INSERT))
+		return true;
+
+	/* This condition is tested with the conflicting row locked. */
+	if (target->ri_onConflict != NULL)
+		watch_qual(&target->ri_onConflict->oc_WhereClause);
+	return false;
+}
+
+static bool
+row_takes_xid(ModifyTableState *node, TupleTableSlot *row)
+{
+	if (node->operation == CMD_MERGE)
+		return false;
+	if (node->operation == CMD_INSERT)
+		return insert_takes_xid(node, row);
 
 	for (int i = 0; i < node->mt_nrels; i++)
 	{
@@ -78,7 +130,7 @@ find_row_watch(const PlanState *source)
 	{
 		RowWatch *watch = dlist_container(RowWatch, link, iter.cur);
 
-		if (watch->source == source)
+		if (outerPlanState(watch->node) == source)
 			return watch;
 	}
 	elog(ERROR, "plan node is not being watched");
@@ -94,8 +146,8 @@ watched_row(PlanState *source)
 	if (TupIsNull(row))
 		return row;
 
-	if (watch->row_takes_xid ||
-		TransactionIdIsValid(GetTopTransactionIdIfAny()))
+	if (TransactionIdIsValid(GetTopTransactionIdIfAny()) ||
+		row_takes_xid(watch->node, row))
 	{
 		toggle_lower_for_write();
 		ExecSetExecProcNode(source, watch->next_row);
@@ -114,40 +166,16 @@ watch_rows(ModifyTableState *node)
 {
 	RowWatch *watch = palloc(sizeof(RowWatch));
 
-	watch->source = outerPlanState(node);
-	watch->row_takes_xid = every_row_takes_xid(node);
+	watch->node = node;
 
 	/* Replacing ExecProcNode instead would bypass EXPLAIN ANALYZE. */
-	watch->next_row = watch->source->ExecProcNodeReal;
-	ExecSetExecProcNode(watch->source, watched_row);
+	watch->next_row = outerPlanState(node)->ExecProcNodeReal;
+	ExecSetExecProcNode(outerPlanState(node), watched_row);
 
 	dlist_push_head(&row_watches, &watch->link);
 	watch->unlink.func = unlink_row_watch;
 	watch->unlink.arg = watch;
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &watch->unlink);
-}
-
-static Datum
-watched_qual(ExprState *state, ExprContext *econtext, bool *isnull)
-{
-	bool passed = ExecQual(((QualWatch *) state)->qual, econtext);
-
-	if (passed)
-		toggle_lower_for_write();
-	*isnull = false;
-	return BoolGetDatum(passed);
-}
-
-static void
-watch_qual(ExprState **qual)
-{
-	QualWatch *watch = palloc0(sizeof(QualWatch));
-
-	NodeSetTag(&watch->state, T_ExprState);
-	watch->state.flags = EEO_FLAG_IS_QUAL;
-	watch->state.evalfunc = watched_qual;
-	watch->qual = *qual;
-	*qual = &watch->state;
 }
 
 static void
@@ -178,11 +206,6 @@ watch_node(PlanState *plan)
 		return;
 
 	watch_rows(node);
-
-	/* This condition is tested with the conflicting row locked. */
-	if (node->resultRelInfo->ri_onConflict != NULL)
-		watch_qual(&node->resultRelInfo->ri_onConflict->oc_WhereClause);
-
 	for (int i = 0; node->operation == CMD_MERGE && i < node->mt_nrels; i++)
 		watch_merge_actions(node, &node->resultRelInfo[i]);
 }
@@ -195,8 +218,13 @@ toggle_watch_writes(QueryDesc *query)
 	ListCell *cell;
 
 	watch_node(query->planstate);
+
+	/* The list has the CTEs, but also the top node of a rule's action. */
 	foreach(cell, query->estate->es_auxmodifytables)
-		watch_node(lfirst(cell));
+	{
+		if (lfirst(cell) != query->planstate)
+			watch_node(lfirst(cell));
+	}
 
 	MemoryContextSwitchTo(caller);
 }
