@@ -54,13 +54,6 @@ merge_actions(const ResultRelInfo *target)
 #endif
 }
 
-/* Acquire a slot, valid or not, without waiting. */
-#if PG_VERSION_NUM >= 180000
-#define acquire_slot(name) ReplicationSlotAcquire(name, true, false)
-#else
-#define acquire_slot(name) ReplicationSlotAcquire(name, true)
-#endif
-
 #if PG_VERSION_NUM >= 160000
 
 /* Where the first block of a WAL record lies. */

@@ -44,6 +44,10 @@ _PG_init(void)
 
 	toggle_control_init();
 	toggle_setting_init();
+
+	/* A standby set to "logical" can have a primary that toggles. */
+	if (toggle_configured_level != WAL_LEVEL_MINIMAL)
+		toggle_replay_init();
 	if (toggle_configured_level != WAL_LEVEL_REPLICA)
 		return;
 
@@ -52,7 +56,6 @@ _PG_init(void)
 	toggle_hold_init();
 	toggle_transition_init();
 	toggle_settle_init();
-	toggle_replay_init();
 }
 
 static void

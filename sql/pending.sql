@@ -86,15 +86,10 @@ SELECT count(*) FROM pg_logical_slot_get_changes('two', NULL, NULL, 'skip-empty-
 ROLLBACK PREPARED 'p';
 SELECT logical_toggle_slot_pending('s'), logical_toggle_slot_pending('two');
 
--- Errors leave the slot free.
+-- Slots that cannot be checked
 SELECT logical_toggle_slot_pending('missing');
 SELECT FROM pg_create_physical_replication_slot('physical');
-DO $$
-BEGIN
-  PERFORM logical_toggle_slot_pending('physical');
-EXCEPTION WHEN object_not_in_prerequisite_state THEN
-  RAISE NOTICE '%', SQLERRM;
-END $$;
+SELECT logical_toggle_slot_pending('physical');
 SELECT pg_drop_replication_slot('physical');
 
 SELECT logical_toggle_disable(drop_slots => true, force => true);

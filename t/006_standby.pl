@@ -79,6 +79,14 @@ like(
 	qr/55006: .*physical slot "standby".*HINT: .*force => true/s,
 	'disable names a standby that has logical slots');
 
+like(
+	$primary->error(
+		q{CREATE ROLE operator;
+		GRANT EXECUTE ON FUNCTION logical_toggle_disable TO operator;
+		SET ROLE operator; SELECT logical_toggle_disable(force => true)}),
+	qr/42501/,
+	'overriding it takes the right to drop slots');
+
 my ($stream, $complaint) = ('', '');
 my $consumer = IPC::Run::start(
 	[

@@ -87,11 +87,8 @@ $first->enable;
 $first->create_slot('newer');
 install_slot($second, 'newer', save_slot($first, 'newer'));
 $first->drop_slot('newer');
-$first->sql('INSERT INTO t VALUES (4)');
 switch_over($first, $second);
 is_dead($second, 'older', 'a copied slot that saw replica-level WAL');
-is($second->changes('newer'), '+4', 'a newer one works after promotion');
-$second->drop_slot('newer');
 
 # A copy that arrives after the fact has no replay to invalidate it.
 install_slot($second, 'older', $late);
@@ -99,7 +96,13 @@ like(
 	$second->error(q{SELECT pg_logical_slot_peek_changes('older', NULL, NULL)}),
 	qr/55000: replication slot "older" cannot decode past/,
 	'a copy that arrives late stops with an error at the gap');
+is($second->sql(q{SELECT logical_toggle_slot_pending('older')}),
+	't', 'and does not pass for caught up');
 $second->drop_slot('older');
+
+$second->sql('INSERT INTO t VALUES (4)');
+is($second->changes('newer'), '+4', 'a newer copy works after promotion');
+$second->drop_slot('newer');
 
 # A slot made from C comes and goes unannounced, but a copy of it remains.
 sub copy_unannounced_slot
@@ -125,5 +128,15 @@ is_dead($first, 'c', 'the copy of an unannounced slot, after an enable,');
 copy_unannounced_slot($first, $second, 6);
 switch_over($first, $second);
 is_dead($second, 'c', 'the copy of an unannounced slot, at promotion,');
+
+# A standby that is set to "logical" is protected too.
+$first->append_conf('postgresql.conf', 'wal_level = logical');
+$second->enable;
+$second->create_slot('s');
+install_slot($first, 's', save_slot($second, 's'));
+$second->disable('drop_slots => true, force => true');
+$second->enable;
+switch_over($second, $first);
+is_dead($first, 's', 'a slot on a standby at wal_level = logical');
 
 done_testing();

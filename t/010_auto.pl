@@ -59,7 +59,11 @@ $node->set(max_slot_wal_keep_size => -1);
 my $subscriber = ToggleNode->primary('subscriber');
 my $table = 'CREATE TABLE load (id int PRIMARY KEY, n int)';
 $_->sql($table) for $node, $subscriber;
-$node->sql('CREATE PUBLICATION everything FOR ALL TABLES; CREATE TABLE stop ()');
+is( $node->error(
+		'BEGIN; CREATE TABLE stop (); CREATE PUBLICATION everything FOR ALL TABLES; COMMIT'
+	),
+	'',
+	'CREATE PUBLICATION does not warn about wal_level');
 $subscriber->sql(
 	q{CREATE TABLE stop ();
 	CREATE TABLE seen (lowered boolean);

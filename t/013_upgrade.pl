@@ -15,6 +15,11 @@ note 'upgrading from ', $old->major, ' to ', $new->major;
 
 $old->start;
 $old->sql('CREATE EXTENSION logical_toggle; CREATE TABLE t (id int PRIMARY KEY)');
+
+# The new major may be an older minor release, which rejects the column options
+# that the latest ones record.
+$old->sql(q{UPDATE pg_attribute SET attoptions = NULL WHERE attrelid = 't'::regclass});
+
 $old->enable;
 $old->create_slot('s');
 $old->sql('INSERT INTO t VALUES (1)');
@@ -28,10 +33,6 @@ command_like(
 	[ 'pg_dumpall', '--dbname', $old->connstr('postgres') ],
 	qr/\A(?!.*SECURITY LABEL).*CREATE EXTENSION/s,
 	'pg_dumpall leaves the request out');
-
-# The new major may be an older minor release, which rejects the column options
-# that the latest ones record.
-$old->sql(q{UPDATE pg_attribute SET attoptions = NULL WHERE attrelid = 't'::regclass});
 $old->stop;
 
 chdir $new->basedir or BAIL_OUT("chdir: $!");

@@ -43,6 +43,16 @@ toggle_announced_level(void)
 	return *(volatile int *) &control_file->wal_level;
 }
 
+/* The level that a record announces, or -1 if it is of another kind. */
+int
+toggle_level_in_record(XLogReaderState *record)
+{
+	if (XLogRecGetRmid(record) != RM_XLOG_ID ||
+		(XLogRecGetInfo(record) & ~XLR_INFO_MASK) != XLOG_PARAMETER_CHANGE)
+		return -1;
+	return ((const xl_parameter_change *) XLogRecGetData(record))->wal_level;
+}
+
 void
 toggle_note_announcement(XLogRecPtr lsn)
 {

@@ -44,6 +44,19 @@ find_obstacles(bool drop_slots, bool force)
 	return reasons;
 }
 
+/* Having their slots invalidated is as good as dropping them. */
+static void
+check_right_to_override_standbys(void)
+{
+	ListCell *cell;
+
+	foreach(cell, toggle_reasons(true))
+	{
+		if (((const ToggleReason *) lfirst(cell))->kind == REASON_STANDBY)
+			CheckSlotPermissions();
+	}
+}
+
 /* Would they all be gone if other processes exited? */
 static bool
 worth_waiting_for(List *obstacles, bool drop_slots)
@@ -187,7 +200,7 @@ toggle_disable(bool drop_slots, bool force)
 	if (drop_slots)
 		CheckSlotPermissions();
 
-	/* Any slot that this transaction set out to create exists by now. */
+	/* Should this statement go on to create a slot, it is like one from C. */
 	toggle_release_creation_hold();
 
 	toggle_begin_transition();
@@ -195,7 +208,11 @@ toggle_disable(bool drop_slots, bool force)
 	/* Standbys keep decoding on, but once it is off they do not matter. */
 	if (toggle_announced_level() == WAL_LEVEL_LOGICAL ||
 		toggle_slots_need_decoding())
+	{
+		if (force)
+			check_right_to_override_standbys();
 		outwait_obstacles(drop_slots, force);
+	}
 
 	if (drop_slots)
 	{

@@ -25,6 +25,12 @@
 #include "../compat.h"
 #include "toggle.h"
 
+typedef struct WalScan
+{
+	ReplicationSlotPersistentData slot;
+	HTAB *writers; /* XIDs that have made a decodable change, and not ended */
+} WalScan;
+
 static bool
 changes_rows(XLogReaderState *record, Oid database)
 {
@@ -71,7 +77,7 @@ forget_writer(HTAB *writers, TransactionId xid, int nsubxacts,
 
 /* Does the record end a transaction in a way that the consumer hears of? */
 static bool
-ends_writer(XLogReaderState *record, HTAB *writers)
+ends_writer(XLogReaderState *record, const WalScan *scan)
 {
 	uint8 info = XLogRecGetInfo(record);
 	uint8 operation = info & XLOG_XACT_OPMASK;
@@ -86,7 +92,7 @@ ends_writer(XLogReaderState *record, HTAB *writers)
 		ParseCommitRecord(info, (xl_xact_commit *) XLogRecGetData(record),
 						  &end);
 		return forget_writer(
-			writers, prepared ? end.twophase_xid : XLogRecGetXid(record),
+			scan->writers, prepared ? end.twophase_xid : XLogRecGetXid(record),
 			end.nsubxacts, end.subxacts);
 	}
 	if (operation == XLOG_XACT_ABORT || operation == XLOG_XACT_ABORT_PREPARED)
@@ -94,41 +100,44 @@ ends_writer(XLogReaderState *record, HTAB *writers)
 		xl_xact_parsed_abort end;
 
 		ParseAbortRecord(info, (xl_xact_abort *) XLogRecGetData(record), &end);
-		return forget_writer(writers,
+		return forget_writer(scan->writers,
 							 prepared ? end.twophase_xid :
 										XLogRecGetXid(record),
 							 end.nsubxacts, end.subxacts) &&
-			   prepared && MyReplicationSlot->data.two_phase;
+			   prepared && scan->slot.two_phase;
 	}
 	return false;
 }
 
 /* Track the writers.  Returns whether decoding would send something here. */
 static bool
-sends_output(XLogReaderState *record, HTAB *writers)
+sends_output(XLogReaderState *record, const WalScan *scan)
 {
-	Oid database = MyReplicationSlot->data.database;
+	Oid database = scan->slot.database;
+	RmgrId rmgr = XLogRecGetRmid(record);
 	TransactionId xid = XLogRecGetXid(record);
 	const xl_logical_message *message;
 
-	switch (XLogRecGetRmid(record))
+	switch (rmgr)
 	{
 		case RM_XACT_ID:
-			return ends_writer(record, writers);
+			return ends_writer(record, scan);
 		case RM_HEAP_ID:
 		case RM_HEAP2_ID:
 			if (changes_rows(record, database))
-				hash_search(writers, &xid, HASH_ENTER, NULL);
+				hash_search(scan->writers, &xid, HASH_ENTER, NULL);
 			return false;
 		case RM_LOGICALMSG_ID:
 			message = (const xl_logical_message *) XLogRecGetData(record);
 			if (message->dbId != database)
 				return false;
 			if (message->transactional)
-				hash_search(writers, &xid, HASH_ENTER, NULL);
+				hash_search(scan->writers, &xid, HASH_ENTER, NULL);
 			return !message->transactional;
 		default:
-			return false;
+			/* There is no telling what an extension's records decode to. */
+			return RmgrIdIsCustom(rmgr) &&
+				   (!RmgrIdExists(rmgr) || GetRmgr(rmgr).rm_decode != NULL);
 	}
 }
 
@@ -172,20 +181,14 @@ end_of_wal(void)
 }
 
 static bool
-scan_wal(XLogReaderState *reader)
+scan_wal(XLogReaderState *reader, const WalScan *scan)
 {
-	HASHCTL options = {.keysize = sizeof(TransactionId),
-					   .entrysize = sizeof(TransactionId),
-					   .hcxt = CurrentMemoryContext};
-	HTAB *writers = hash_create("logical_toggle writers", 64, &options,
-								HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	XLogRecPtr end = end_of_wal();
-	bool pending = false;
 
 	/* A transaction that commits after the confirmed position starts earlier.
 	 */
-	XLogBeginRead(reader, MyReplicationSlot->data.restart_lsn);
-	while (!pending && reader->EndRecPtr < end)
+	XLogBeginRead(reader, scan->slot.restart_lsn);
+	while (reader->EndRecPtr < end)
 	{
 		char *error = NULL;
 
@@ -196,35 +199,64 @@ scan_wal(XLogReaderState *reader)
 						   LSN_FORMAT_ARGS(reader->EndRecPtr)),
 					error ? errdetail_internal("%s", error) : 0);
 
-		pending =
-			sends_output(reader, writers) &&
-			reader->ReadRecPtr >= MyReplicationSlot->data.confirmed_flush;
-	}
+		/* Past this record, changes would bear no mark. */
+		if (toggle_level_in_record(reader) == WAL_LEVEL_REPLICA)
+			return true;
 
-	pending = pending || any_writer_may_commit(writers);
-	hash_destroy(writers);
-	return pending;
+		if (sends_output(reader, scan) &&
+			reader->ReadRecPtr >= scan->slot.confirmed_flush)
+			return true;
+	}
+	return any_writer_may_commit(scan->writers);
 }
 
-static void
-check_slot(const char *name)
+/*
+ * Acquiring the slot would turn a consumer away, and restart the clock of
+ * idle_replication_slot_timeout.  If one moves it meanwhile, our answer errs
+ * towards true, or we fail to read the WAL.
+ */
+static ReplicationSlotPersistentData
+read_slot(const char *name)
 {
-	if (SlotIsPhysical(MyReplicationSlot))
+	ReplicationSlot *shared;
+	ReplicationSlot slot;
+
+	LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
+	shared = SearchNamedReplicationSlot(name, false);
+	if (shared == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("replication slot \"%s\" does not exist", name));
+	SpinLockAcquire(&shared->mutex);
+	slot = *shared;
+	SpinLockRelease(&shared->mutex);
+	LWLockRelease(ReplicationSlotControlLock);
+
+	if (SlotIsPhysical(&slot))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("replication slot \"%s\" is a physical slot", name));
-	if (slot_is_invalidated(MyReplicationSlot))
+	if (slot_is_invalidated(&slot))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("replication slot \"%s\" has been invalidated", name),
 				errdetail("What it had pending can no longer be read."));
+	if (slot.active_pid != 0 && slot.active_pid != MyProcPid)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("replication slot \"%s\" is active for PID %d", name,
+					   (int) slot.active_pid));
+	return slot.data;
 }
 
 bool
 toggle_slot_has_pending(const char *name)
 {
+	HASHCTL options = {.keysize = sizeof(TransactionId),
+					   .entrysize = sizeof(TransactionId),
+					   .hcxt = CurrentMemoryContext};
+	WalScan scan = {.slot = read_slot(name)};
 	XLogReaderState *reader;
 	volatile bool pending = false;
 
-	CheckSlotRequirements();
+	scan.writers = hash_create("logical_toggle writers", 64, &options,
+							   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	reader = XLogReaderAllocate(wal_segment_size, NULL,
 								XL_ROUTINE(.page_read = read_local_xlog_page,
 										   .segment_open = wal_segment_open,
@@ -234,18 +266,17 @@ toggle_slot_has_pending(const char *name)
 		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY),
 				errmsg("out of memory"));
 
-	acquire_slot(name);
+	/* Nothing else would close the reader's file. */
 	PG_TRY();
 	{
-		check_slot(name);
-		pending = scan_wal(reader);
+		pending = scan_wal(reader, &scan);
 	}
 	PG_FINALLY();
 	{
-		ReplicationSlotRelease();
 		XLogReaderFree(reader);
 	}
 	PG_END_TRY();
 
+	hash_destroy(scan.writers);
 	return pending;
 }

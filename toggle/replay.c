@@ -19,7 +19,6 @@
 
 #include "access/xlog_internal.h"
 #include "access/xlogrecovery.h"
-#include "catalog/pg_control.h"
 #include "miscadmin.h"
 #include "replication/decode.h"
 #include "utils/wait_event.h"
@@ -92,15 +91,6 @@ invalidate_slots_before(XLogRecPtr limit)
 	}
 }
 
-/* The level that the record announces, or -1 if it is of another kind. */
-static int
-level_in_record(XLogReaderState *record)
-{
-	if ((XLogRecGetInfo(record) & ~XLR_INFO_MASK) != XLOG_PARAMETER_CHANGE)
-		return -1;
-	return ((const xl_parameter_change *) XLogRecGetData(record))->wal_level;
-}
-
 /*
  * A slot made from C can start while "replica" is announced.  It is safe on
  * its own server, where writers see it.  A copy of it is not: the original
@@ -116,7 +106,7 @@ replaying_unannounced_wal(void)
 static void
 redo(XLogReaderState *record)
 {
-	int level = level_in_record(record);
+	int level = toggle_level_in_record(record);
 	int previous = toggle_announced_level();
 
 	if (level < 0)
@@ -153,15 +143,13 @@ end_of_redo(void)
 }
 
 /*
- * The last line of defense, for a slot that was copied here after its
- * "replica" record had been replayed.  PostgreSQL 15 has no such check.
+ * This stops a slot that was copied here after the "replica" record in its
+ * range had been replayed.  PostgreSQL 15 has no such check.
  */
 static void
 decode(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
 {
-	int level = level_in_record(buf->record);
-
-	if (level >= 0 && level < WAL_LEVEL_LOGICAL)
+	if (toggle_level_in_record(buf->record) == WAL_LEVEL_REPLICA)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("replication slot \"%s\" cannot decode past %X/%X",
 					   NameStr(ctx->slot->data.name),

@@ -84,13 +84,20 @@ process_utility(PlannedStmt *pstmt, const char *query_string,
 				ParamListInfo params, QueryEnvironment *query_env,
 				DestReceiver *dest, QueryCompletion *completion)
 {
+	Node *statement = pstmt->utilityStmt;
+
 	/*
 	 * TRUNCATE notes which tables to log, fires triggers, and then asserts
-	 * that the level is still "logical".
+	 * that the level is still "logical".  CREATE PUBLICATION warns at any
+	 * other, which in automatic mode would be a false alarm.
 	 */
-	const int block = IsA(pstmt->utilityStmt, TruncateStmt) ? 1 : 0;
+	const bool publishes =
+		IsA(statement, CreatePublicationStmt) && toggle_auto_enable;
+	const int block = publishes || IsA(statement, TruncateStmt);
 
-	if (toggle_could_lower() && utility_takes_xid(pstmt->utilityStmt))
+	if (publishes)
+		toggle_raise();
+	else if (toggle_could_lower() && utility_takes_xid(statement))
 		toggle_lower_for_write();
 	else
 		toggle_lower();

@@ -127,6 +127,7 @@ extern void toggle_watch_writes(QueryDesc *query);
 /* announce.c */
 extern void toggle_announce_attach(void);
 extern int toggle_announced_level(void);
+extern int toggle_level_in_record(XLogReaderState *record);
 extern void toggle_note_announcement(XLogRecPtr lsn);
 extern bool toggle_announce_logical(void);
 extern bool toggle_announce_replica(bool despite_standbys, List **reasons);
