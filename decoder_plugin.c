@@ -141,13 +141,6 @@ open_block(LogicalDecodingContext *ctx, ReorderBufferTXN *txn,
 		ensure_opened(ctx, txn, true);
 }
 
-static bool
-is_skipped(const Decoder *decoder, ReorderBufferTXN *txn)
-{
-	return decoder->options.skip_empty_xacts &&
-		   !decoder_has_written(decoder_top_txn(txn));
-}
-
 /*
  * If we send nothing, the walsender tells a synchronous reader the position
  * itself, so that the commit does not wait.
@@ -156,8 +149,9 @@ static void
 end_transaction(LogicalDecodingContext *ctx, ReorderBufferTXN *txn,
 				Boundary boundary)
 {
-	bool sent = !is_skipped(ctx->output_plugin_private, txn) &&
-				write_boundary(ctx, txn, boundary, true);
+	const Decoder *decoder = ctx->output_plugin_private;
+	bool skip = decoder->options.skip_empty_xacts && !decoder_has_written(txn);
+	bool sent = !skip && write_boundary(ctx, txn, boundary, true);
 
 	OutputPluginUpdateProgress(ctx, !sent);
 }
@@ -288,7 +282,7 @@ on_message(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr lsn,
 		return;
 	}
 
-	if (transactional)
+	if (transactional && (decoder->options.json || TEXT_MESSAGE_IS_CHANGE))
 		ensure_opened(ctx, txn, false);
 	caller = start_line(ctx, true);
 	decoder->format->message(decoder, txn, &message);
@@ -333,9 +327,34 @@ on_rollback_prepared(LogicalDecodingContext *ctx, ReorderBufferTXN *txn,
 	end_prepared(ctx, txn, BOUNDARY_ROLLBACK_PREPARED);
 }
 
+/*
+ * The server reports the abort of a subtransaction only if it has marked it as
+ * streamed, which it does after each block for those with changes in memory.
+ * That misses one whose changes were read back from disk in several batches,
+ * and the reader would keep its rows.
+ */
+static void
+mark_streamed_subxacts(ReorderBufferTXN *txn)
+{
+	dlist_iter iter;
+
+	dlist_foreach(iter, &txn->subtxns)
+	{
+		ReorderBufferTXN *subtxn =
+			dlist_container(ReorderBufferTXN, node, iter.cur);
+
+		if (subtxn->nentries > 0)
+			subtxn->txn_flags |= RBTXN_IS_STREAMED;
+	}
+}
+
 static void
 on_stream_start(LogicalDecodingContext *ctx, ReorderBufferTXN *txn)
 {
+	const Decoder *decoder = ctx->output_plugin_private;
+
+	if (decoder->options.json)
+		mark_streamed_subxacts(txn);
 	open_block(ctx, txn, BOUNDARY_STREAM_START);
 }
 
@@ -348,12 +367,15 @@ on_stream_stop(LogicalDecodingContext *ctx, ReorderBufferTXN *txn)
 		write_boundary(ctx, txn, BOUNDARY_STREAM_STOP, true);
 }
 
-/* Here alone, txn can be a subtransaction. */
+/*
+ * Here alone, txn can be a subtransaction.  PostgreSQL 18 also calls this for
+ * some that it found aborted early and never streamed.
+ */
 static void
 on_stream_abort(LogicalDecodingContext *ctx, ReorderBufferTXN *txn,
 				XLogRecPtr lsn)
 {
-	if (!is_skipped(ctx->output_plugin_private, txn))
+	if (decoder_has_written(decoder_top_txn(txn)))
 		write_boundary(ctx, txn, BOUNDARY_STREAM_ABORT, true);
 }
 

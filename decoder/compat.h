@@ -23,6 +23,9 @@ _PG_output_plugin_init(struct OutputPluginCallbacks *cb);
 #define ChangeTuple(stored) ((stored) ? &(stored)->tuple : NULL)
 #endif
 
+/* Does test_decoding's skip-empty-xacts count a message as a change? */
+#define TEXT_MESSAGE_IS_CHANGE (PG_VERSION_NUM >= 170000)
+
 #if PG_VERSION_NUM >= 180000
 #define ImmediatePrimaryKey(rel) RelationGetPrimaryKeyIndex(rel, false)
 #else

@@ -3,8 +3,8 @@
  * escape.c
  *	  Escaping of text for SQL and JSON strings.
  *
- * Both find the next byte that needs attention and copy all before it at
- * once.  No server encoding uses ASCII bytes within a multibyte character.
+ * Both copy whole runs of bytes that need no attention.  No server encoding
+ *uses ASCII bytes within a multibyte character.
  *
  * The replication protocol does not convert encodings, and JSON is UTF-8.  In
  * other databases we therefore write non-ASCII characters as \uXXXX, which
@@ -20,7 +20,12 @@
 
 #include "decoder/line.h"
 
-#define EACH_BYTE(byte) (UINT64CONST(0x0101010101010101) * (byte))
+/* The compiler uses vector instructions for these where there are any. */
+typedef uint8 Block __attribute__((vector_size(16)));
+typedef uint64 BlockHalves __attribute__((vector_size(16)));
+
+/* One byte can become \u001f. */
+#define JSON_GROWTH 6
 
 /* Room for one converted character, which may be two code points */
 #define UTF8_BUFFER_SIZE (MAX_MULTIBYTE_CHAR_LEN * MAX_CONVERSION_GROWTH + 1)
@@ -129,52 +134,68 @@ escape_non_ascii(Line *line, const char *text, const char *end)
 	return used;
 }
 
-static inline void
-escape_ascii(Line *line, unsigned char c)
+/* Writes up to JSON_GROWTH bytes, and returns their end. */
+static inline char *
+escape_byte(char *out, char c)
 {
-	static const char letters[128] = {
+	/* What follows the backslash, if there is a short form */
+	static const char letters[256] = {
 		['"'] = '"',  ['\\'] = '\\', ['\b'] = 'b', ['\f'] = 'f',
 		['\n'] = 'n', ['\r'] = 'r',	 ['\t'] = 't',
 	};
-	char pair[2] = {'\\', letters[c]};
+	char letter = letters[(unsigned char) c];
 
-	if (letters[c])
-		line_put(line, pair, sizeof(pair));
+	if (letter)
+	{
+		*out++ = '\\';
+		*out++ = letter;
+	}
+	else if (likely((unsigned char) c >= ' '))
+		*out++ = c;
 	else
-		put_utf16_unit(line, c);
+		out += sprintf(out, "\\u%04x", c);
+	return out;
 }
 
-/* Returns the first byte that cannot stand in a JSON string, or "end". */
-static inline const char *
-skip_plain_json(const char *text, const char *end, bool ascii_only)
+static inline bool
+needs_escaping(Block block)
 {
-	uint64 non_ascii = ascii_only ? EACH_BYTE(0x80) : 0;
+	BlockHalves found =
+		(BlockHalves) ((block < ' ') | (block == '"') | (block == '\\'));
 
-	/*
-	 * Subtracting n from each byte of a word sets a high bit that was clear
-	 * if and only if some byte is below n.  XOR with 0x02 swaps the quote
-	 * with the space, which makes it adjoin the control characters.
-	 */
-	for (; end - text >= sizeof(uint64); text += sizeof(uint64))
+	return (found[0] | found[1]) != 0;
+}
+
+/* Copies bytes that are not ASCII as they are. */
+static void
+escape_json_bytes(Line *line, const char *text, Size len)
+{
+	const char *end = text + len;
+
+	while (text < end)
 	{
-		uint64 word;
-		uint64 borrows;
+		/* Room for the worst case, but not for six times a long value */
+		const char *stop = text + Min(end - text, 32 * sizeof(Block));
+		char *out = line_reserve(line, (stop - text) * JSON_GROWTH);
 
-		memcpy(&word, text, sizeof(word));
-		borrows = ((word ^ EACH_BYTE(0x02)) - EACH_BYTE(' ' + 1)) |
-				  ((word ^ EACH_BYTE('\\')) - EACH_BYTE(1));
-		if ((borrows & ~word & EACH_BYTE(0x80)) | (word & non_ascii))
-			break;
+		for (; stop - text >= sizeof(Block); text += sizeof(Block))
+		{
+			Block block;
+
+			memcpy(&block, text, sizeof(Block));
+			if (likely(!needs_escaping(block)))
+			{
+				memcpy(out, &block, sizeof(Block));
+				out += sizeof(Block);
+				continue;
+			}
+			for (int i = 0; i < sizeof(Block); i++)
+				out = escape_byte(out, text[i]);
+		}
+		while (text < stop)
+			out = escape_byte(out, *text++);
+		line->buf->len = out - line->buf->data;
 	}
-
-	for (; text < end; text++)
-	{
-		unsigned char c = *text;
-
-		if (c < ' ' || c == '"' || c == '\\' || (c & non_ascii))
-			break;
-	}
-	return text;
 }
 
 void
@@ -182,18 +203,16 @@ line_escape_json(Line *line, const char *text, Size len)
 {
 	const char *end = text + len;
 
-	for (;;)
+	for (const char *next = text; line->to_utf8 != NULL && next < end;)
 	{
-		const char *stop = skip_plain_json(text, end, line->to_utf8 != NULL);
-
-		line_put(line, text, stop - text);
-		if (stop == end)
-			return;
-
-		text = stop;
-		if (IS_HIGHBIT_SET(*text))
-			text += escape_non_ascii(line, text, end);
+		if (IS_HIGHBIT_SET(*next))
+		{
+			escape_json_bytes(line, text, next - text);
+			next += escape_non_ascii(line, next, end);
+			text = next;
+		}
 		else
-			escape_ascii(line, *text++);
+			next++;
 	}
+	escape_json_bytes(line, text, end - text);
 }

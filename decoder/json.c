@@ -194,15 +194,15 @@ put_value(Decoder *decoder, ValueType *type, Datum value)
 		return;
 	}
 
-	if (type->literal == LITERAL_NUMBER &&
-		!decoder->options.numbers_as_strings)
+	if (value_is_number(type) && !decoder->options.numbers_as_strings)
 	{
 		int start = line->buf->len;
 
 		/* NaN and the infinities end in a letter.  JSON has them as strings.
 		 */
 		value_put(line, type, value, line_put);
-		if (likely(line->buf->data[line->buf->len - 1] <= '9'))
+		if (type->literal == LITERAL_INTEGER ||
+			line->buf->data[line->buf->len - 1] <= '9')
 			return;
 		line->buf->len = start;
 	}
@@ -217,11 +217,11 @@ put_value(Decoder *decoder, ValueType *type, Datum value)
 
 /* Leaves the object open. */
 static inline void
-put_column(Decoder *decoder, Column *column, const Row *row)
+put_column(Decoder *decoder, Column *column, const Row *row, bool *first)
 {
 	Line *line = &decoder->line;
 
-	json_put_separator(line);
+	json_put_separator(line, first);
 	line_put_span(line, column->label);
 	if (row->nulls[column->index])
 		line_put_string(line, "null");
@@ -258,6 +258,7 @@ put_columns(Decoder *decoder, Table *table, const Row *new_row,
 {
 	Line *line = &decoder->line;
 	bool incomplete = false;
+	bool first = true;
 
 	line_put_string(line, ",\"columns\":[");
 	for (int i = 0; i < table->ncolumns; i++)
@@ -269,7 +270,7 @@ put_columns(Decoder *decoder, Table *table, const Row *new_row,
 			incomplete = true;
 		else if (!column->omitted)
 		{
-			put_column(decoder, column, row);
+			put_column(decoder, column, row, &first);
 			line_put_span(line, column->trailer);
 		}
 	}
@@ -281,6 +282,8 @@ static void
 put_unchanged(Line *line, const Table *table, TupleDesc desc,
 			  const Row *new_row, const Row *old_row)
 {
+	bool first = true;
+
 	line_put_string(line, ",\"unchanged\":[");
 	for (int i = 0; i < table->ncolumns; i++)
 	{
@@ -288,7 +291,7 @@ put_unchanged(Line *line, const Table *table, TupleDesc desc,
 
 		if (row_with_value(column, new_row, old_row) == NULL)
 		{
-			json_put_separator(line);
+			json_put_separator(line, &first);
 			json_put_string(
 				line, NameStr(TupleDescAttr(desc, column->index)->attname));
 		}
@@ -300,6 +303,7 @@ static void
 put_identity(Decoder *decoder, Table *table, const Row *row, bool whole)
 {
 	Line *line = &decoder->line;
+	bool first = true;
 
 	line_put_string(line, ",\"identity\":[");
 	for (int i = 0; i < table->ncolumns; i++)
@@ -309,7 +313,7 @@ put_identity(Decoder *decoder, Table *table, const Row *row, bool whole)
 		if ((whole || column->is_key) && !column->omitted &&
 			!is_unchanged(column, row))
 		{
-			put_column(decoder, column, row);
+			put_column(decoder, column, row, &first);
 			line_put_char(line, '}');
 		}
 	}

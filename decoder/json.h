@@ -23,10 +23,11 @@ json_put_string(Line *line, const char *string)
 
 /* Comes before each element of an array. */
 static inline void
-json_put_separator(Line *line)
+json_put_separator(Line *line, bool *first)
 {
-	if (line->buf->data[line->buf->len - 1] != '[')
+	if (!*first)
 		line_put_char(line, ',');
+	*first = false;
 }
 
 #endif /* DECODER_JSON_H */

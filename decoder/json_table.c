@@ -138,11 +138,12 @@ put_primary_key(Decoder *decoder, Relation relation)
 	Bitmapset *attnums = key_columns(ImmediatePrimaryKey(relation));
 	Line *line = &decoder->line;
 	int attnum = -1;
+	bool first = true;
 
 	line_put_string(line, ",\"pk\":[");
 	while ((attnum = bms_next_member(attnums, attnum)) >= 0)
 	{
-		json_put_separator(line);
+		json_put_separator(line, &first);
 		put_name_and_type(
 			decoder, TupleDescAttr(RelationGetDescr(relation), attnum - 1));
 		line_put_char(line, '}');

@@ -27,7 +27,9 @@ typedef struct Line
 	FmgrInfo *to_utf8; /* if JSON strings need converting */
 } Line;
 
-/* Some bytes, not terminated */
+/* Bytes kept by line_keep(), padded to a whole number of pieces */
+#define SPAN_PIECE 32
+
 typedef struct Span
 {
 	const char *data;
@@ -79,10 +81,15 @@ line_put_string(Line *line, const char *string)
 	line_put(line, string, strlen(string));
 }
 
+/* Spans are short, and copying whole pieces saves a call to memcpy(). */
 static inline void
 line_put_span(Line *line, Span span)
 {
-	line_put(line, span.data, span.len);
+	char *out = line_reserve(line, span.len + SPAN_PIECE);
+
+	for (Size done = 0; done < span.len; done += SPAN_PIECE)
+		memcpy(out + done, span.data + done, SPAN_PIECE);
+	line->buf->len += span.len;
 }
 
 static inline void

@@ -166,5 +166,7 @@ decoder_parse_options(DecoderOptions *options, List *given)
 								.actions = ~(bits32) 0};
 
 	foreach(cell, given)
+	{
 		set_option(options, lfirst_node(DefElem, cell));
+	}
 }

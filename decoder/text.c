@@ -111,7 +111,7 @@ put_literal(Line *line, ValueType *type, Datum value)
 {
 	if (value_is_unchanged(type, value))
 		line_put_string(line, "unchanged-toast-datum");
-	else if (type->literal == LITERAL_NUMBER)
+	else if (value_is_number(type))
 		value_put(line, type, value, line_put);
 	else if (type->literal == LITERAL_BOOLEAN)
 		line_put_string(line, DatumGetBool(value) ? "true" : "false");

@@ -12,8 +12,13 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "common/shortest_dec.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/bytea.h"
+#include "utils/date.h"
+#include "utils/datetime.h"
+#include "utils/float.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/uuid.h"
@@ -29,6 +34,7 @@ literal_of(Oid typid)
 		case INT4OID:
 		case INT8OID:
 		case OIDOID:
+			return LITERAL_INTEGER;
 		case FLOAT4OID:
 		case FLOAT8OID:
 		case NUMERICOID:
@@ -96,6 +102,49 @@ value_put_hex(Line *line, Datum value)
 	line_put_hex(line, VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes));
 }
 
+static void
+put_float8(Line *line, float8 value)
+{
+	char *digits = line_reserve(line, DOUBLE_SHORTEST_DECIMAL_LEN);
+
+	line->buf->len += double_to_shortest_decimal_bufn(value, digits);
+}
+
+/* These two return false for what is best left to the output function. */
+static bool
+put_iso_date(Line *line, DateADT date)
+{
+	struct pg_tm tm;
+	char *out;
+
+	if (DateStyle != USE_ISO_DATES || DATE_NOT_FINITE(date))
+		return false;
+
+	j2date(date + POSTGRES_EPOCH_JDATE, &tm.tm_year, &tm.tm_mon, &tm.tm_mday);
+	out = line_reserve(line, MAXDATELEN);
+	EncodeDateOnly(&tm, USE_ISO_DATES, out);
+	line->buf->len += strlen(out);
+	return true;
+}
+
+static bool
+put_iso_timestamp(Line *line, Timestamp time, bool zoned)
+{
+	struct pg_tm tm;
+	fsec_t fsec;
+	int offset = 0;
+	char *out;
+
+	if (DateStyle != USE_ISO_DATES || TIMESTAMP_NOT_FINITE(time) ||
+		timestamp2tm(time, zoned ? &offset : NULL, &tm, &fsec, NULL, NULL))
+		return false;
+
+	out = line_reserve(line, MAXDATELEN);
+	EncodeDateTime(&tm, fsec, zoned, offset, NULL, USE_ISO_DATES, out);
+	line->buf->len += strlen(out);
+	return true;
+}
+
 void
 value_put(Line *line, ValueType *type, Datum value, Escaper escape)
 {
@@ -121,6 +170,24 @@ value_put(Line *line, ValueType *type, Datum value, Escaper escape)
 		case F_JSON_OUT:
 			put_text(line, value, escape);
 			return;
+		case F_JSONB_OUT:
+			value_put_jsonb(line, value, escape);
+			return;
+		case F_FLOAT8OUT:
+			if (extra_float_digits < 1)
+				break;
+			put_float8(line, DatumGetFloat8(value));
+			return;
+		case F_DATE_OUT:
+			if (put_iso_date(line, DatumGetDateADT(value)))
+				return;
+			break;
+		case F_TIMESTAMP_OUT:
+		case F_TIMESTAMPTZ_OUT:
+			if (put_iso_timestamp(line, DatumGetTimestamp(value),
+								  type->output.fn_oid == F_TIMESTAMPTZ_OUT))
+				return;
+			break;
 		case F_BYTEAOUT:
 			if (bytea_output != BYTEA_OUTPUT_HEX)
 				break;

@@ -13,7 +13,8 @@
 /* How both formats set a value off.  Domains are always strings. */
 typedef enum Literal
 {
-	LITERAL_NUMBER,
+	LITERAL_INTEGER,
+	LITERAL_NUMBER, /* may be NaN or infinite */
 	LITERAL_BOOLEAN,
 	LITERAL_BITS,
 	LITERAL_BYTES,
@@ -31,6 +32,15 @@ extern void value_type_init(ValueType *type, Oid typid, MemoryContext context);
 extern void value_put(Line *line, ValueType *type, Datum value,
 					  Escaper escape);
 extern void value_put_hex(Line *line, Datum value);
+
+/* jsonb.c */
+extern void value_put_jsonb(Line *line, Datum value, Escaper escape);
+
+static inline bool
+value_is_number(const ValueType *type)
+{
+	return type->literal == LITERAL_INTEGER || type->literal == LITERAL_NUMBER;
+}
 
 /* Is this non-null value one that an UPDATE left alone, and WAL lacks? */
 static inline bool
