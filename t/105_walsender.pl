@@ -1,0 +1,167 @@
+# The plugin over the replication protocol, where it runs outside transactions,
+# outlives configuration reloads, and must report its progress.
+use strict;
+use warnings FATAL => 'all';
+
+use IPC::Run;
+use PluginNode;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $node = PluginNode->launch('walsender');
+my $timeout = $PostgreSQL::Test::Utils::timeout_default;
+my ($output, $errors);
+
+sub command
+{
+	my ($database, $slot, @options) = @_;
+
+	return (
+		'pg_recvlogical', '--no-loop', '--start', '--file=-',
+		'--fsync-interval=1', '--status-interval=1',
+		"--slot=$slot", '--dbname=' . $node->connstr($database),
+		map { "--option=$_" } @options);
+}
+
+# Returns the output up to the present, followed by any errors.
+sub receive
+{
+	my @args = @_;
+	my $end = $node->lsn('flush');
+
+	return join '', run_command([ command(@args), "--endpos=$end" ]);
+}
+
+sub follow
+{
+	my @args = @_;
+
+	($output, $errors) = ('', '');
+	return IPC::Run::start([ command('postgres', @args) ],
+		'>', \$output, '2>', \$errors, IPC::Run::timeout($timeout));
+}
+
+sub reload
+{
+	my ($setting, $value) = @_;
+
+	$node->sql("ALTER SYSTEM SET $setting = '$value'; SELECT pg_reload_conf()");
+	$node->poll_query_until('postgres',
+		"SELECT current_setting('$setting') LIKE '$value%'")
+	  or die "timed out waiting for $setting";
+	return;
+}
+
+$node->sql(
+	q{
+	CREATE TYPE mood AS ENUM ('ok');
+	CREATE TABLE t (m mood DEFAULT 'ok', d date DEFAULT '2020-01-31');
+	SELECT pg_replication_origin_create('elsewhere')});
+command_ok(
+	[
+		'pg_recvlogical', '--create-slot',
+		'--slot=ours', '--plugin=logical_toggle',
+		'--dbname=' . $node->connstr('postgres')
+	],
+	'pg_recvlogical creates a slot');
+$node->create_slot('theirs', 'test_decoding');
+$node->create_slot('json', 'logical_toggle');
+$node->sql(
+	q{
+	INSERT INTO t DEFAULT VALUES;
+	ALTER TABLE t ALTER d TYPE date USING d + 0;
+	SELECT pg_replication_origin_session_setup('elsewhere');
+	INSERT INTO t VALUES (NULL, NULL)});
+
+like(
+	receive('postgres', 'ours', 'add-tables'),
+	qr/option "add-tables" requires a value/,
+	'a list cannot be left without a value');
+
+my @bare = qw(skip-empty-xacts include-timestamp include-rewrites only-local);
+my $expected = receive('postgres', 'theirs', @bare);
+
+like($expected, qr/^table public.t: INSERT/m, 'test_decoding gives the row');
+is(receive('postgres', 'ours', @bare),
+	$expected, 'options without values act as in test_decoding');
+is( receive(
+		'postgres', 'json', 'format-version=2',
+		'filter-origins=elsewhere', 'skip-empty-xacts', 'include-types=off'),
+	join("\n",
+		'{"action":"B"}',
+		'{"action":"I","schema":"public","table":"t","columns":'
+		  . '[{"name":"m","value":"ok"},{"name":"d","value":"2020-01-31"}]}',
+		'{"action":"C"}'),
+	'a walsender looks up an origin by name');
+
+$node->sql('CREATE DATABASE latin ENCODING LATIN1 TEMPLATE template0');
+$node->create_slot('latin', 'logical_toggle', database => 'latin');
+$node->safe_psql('latin',
+	"SELECT pg_logical_emit_message(false, 'p', chr(233)); CREATE TABLE t ()");
+like(
+	receive('latin', 'latin', 'format-version=2'),
+	qr/"content":"\\u00e9"/,
+	'a message is converted outside a transaction');
+
+$node->sql(
+	q{
+	CREATE TYPE brittle;
+	CREATE FUNCTION brittle_in(cstring) RETURNS brittle STRICT LANGUAGE internal AS 'int4in';
+	CREATE FUNCTION brittle_out(brittle) RETURNS cstring STRICT LANGUAGE internal AS 'enum_out';
+	CREATE TYPE brittle (INPUT = brittle_in, OUTPUT = brittle_out, LIKE = integer);
+	CREATE TABLE broken AS SELECT '1'::brittle});
+like(
+	receive('postgres', 'ours'),
+	qr/CONTEXT:  decoding a row of table public.broken/,
+	"an output function's error names the table");
+
+# Returns the line for a new row once the walsender has reloaded its settings.
+sub row_after_reload
+{
+	my ($settings, $slot, @options) = @_;
+
+	$node->sql("SELECT pg_replication_slot_advance('$slot', pg_current_wal_lsn())");
+
+	my $reader = follow($slot, @options);
+
+	$node->sql('INSERT INTO zoned DEFAULT VALUES');
+	$reader->pump until $output =~ /zoned.*\n/;
+	$output = '';
+	reload($_, $settings->{$_}) for sort keys %$settings;
+	$node->sql('INSERT INTO zoned DEFAULT VALUES');
+	$reader->pump until $output =~ /zoned.*\n/;
+	$reader->kill_kill;
+	return $output;
+}
+
+$node->sql("CREATE TABLE zoned (z timestamptz DEFAULT '2020-01-31 00:00Z')");
+like(
+	row_after_reload({ quote_all_identifiers => 'on' }, 'ours'),
+	qr/^table "public"."zoned": INSERT: "z"/m,
+	'a reload reaches the cached names');
+like(
+	row_after_reload(
+		{ DateStyle => 'German', TimeZone => 'Asia/Kathmandu' },
+		'json', 'format-version=2', 'include-default'),
+	qr/"value":"(2020-01-31 05:45:00\+05:45)","default":"'\1'/,
+	'JSON follows a reloaded time zone, but not the date style');
+
+# Both commits return only once the reader has confirmed them.
+for my $option ('skip-empty-xacts', 'include-transaction=off')
+{
+	$node->poll_query_until('postgres',
+		'SELECT NOT bool_or(active) FROM pg_replication_slots')
+	  or die 'timed out waiting for the walsender to exit';
+	reload(synchronous_standby_names => '*');
+
+	my $reader = follow('json', 'format-version=2', 'filter-tables=*.*', $option);
+
+	is( $node->psql(
+			'postgres', 'INSERT INTO public.t SELECT FROM generate_series(1, 500)',
+			timeout => $timeout),
+		0,
+		"$option: a synchronous reader confirms what it was not sent");
+	$reader->kill_kill;
+}
+
+done_testing();
