@@ -34,6 +34,7 @@ TABLE settings;
 COMMIT;
 
 -- ... which also survive an error in the middle of a row.  Nothing is consumed.
+SET client_min_messages = warning;
 CREATE TYPE brittle;
 CREATE FUNCTION brittle_in(cstring) RETURNS brittle IMMUTABLE STRICT LANGUAGE internal AS 'int4in';
 CREATE FUNCTION brittle_out(brittle) RETURNS cstring IMMUTABLE STRICT LANGUAGE internal AS 'enum_out';

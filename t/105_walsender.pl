@@ -146,7 +146,8 @@ like(
 	qr/"value":"(2020-01-31 05:45:00\+05:45)","default":"'\1'/,
 	'JSON follows a reloaded time zone, but not the date style');
 
-# Both commits return only once the reader has confirmed them.
+# A commit returns once the reader has confirmed it.  The walsender knows the
+# lag only of positions that the plugin reported.
 for my $option ('skip-empty-xacts', 'include-transaction=off')
 {
 	$node->poll_query_until('postgres',
@@ -156,11 +157,12 @@ for my $option ('skip-empty-xacts', 'include-transaction=off')
 
 	my $reader = follow('json', 'format-version=2', 'filter-tables=*.*', $option);
 
-	is( $node->psql(
-			'postgres', 'INSERT INTO public.t SELECT FROM generate_series(1, 500)',
-			timeout => $timeout),
-		0,
-		"$option: a synchronous reader confirms what it was not sent");
+	ok( $node->poll_query_until(
+			'postgres', q{
+			INSERT INTO t SELECT FROM generate_series(1, 500);
+			SELECT flush_lag IS NOT NULL FROM pg_stat_replication},
+			"INSERT 0 500\nt"),
+		"$option: a transaction that is not sent still counts as progress");
 	$reader->kill_kill;
 }
 
