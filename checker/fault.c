@@ -29,7 +29,7 @@ static PGconn *hogs[WORKER_SLOTS];
 /* A worker that needs the lock to start up is not seen; then call->worker is
  * 0. */
 static void
-start_call(Call *call, bool enable)
+start_call(Call *call, bool enable, bool changes_request)
 {
 	Wait wait;
 
@@ -42,7 +42,12 @@ start_call(Call *call, bool enable)
 			"WHERE application_name IN ('writer', 'caller', 'slot')",
 			random_below(&dice, 1000));
 
-	sql(call->gate, "BEGIN; LOCK TABLE pg_shseclabel");
+	/*
+	 * An exclusive lock reaches the standby.  After a crash it stays there for
+	 * as long as an older transaction is prepared, as race.c's may be.
+	 */
+	sql(call->gate, "BEGIN; LOCK TABLE pg_shseclabel IN %s MODE",
+		changes_request ? "SHARE" : "ACCESS EXCLUSIVE");
 	send_sql(call->caller, "SELECT logical_toggle_%s()",
 			 enable ? "enable" : "disable");
 
@@ -123,6 +128,9 @@ recover_primary(Event fault)
 		node_await(primary);
 	race_reconnect();
 	writers_reconnect();
+
+	/* Have the standby release the locks of the transactions that died. */
+	sql(primary->control, "CHECKPOINT");
 }
 
 /* Is this how the call may have ended? */
@@ -150,7 +158,7 @@ try_fault(Event fault, bool enable, Slot *slot, bool let_go)
 	PGresult *result;
 	Call call;
 
-	start_call(&call, enable);
+	start_call(&call, enable, was_stored != enable);
 	writers_expect_crash(fault != FAULT_CANCEL_CALLER &&
 						 fault != FAULT_RESTART_STANDBY);
 	if (call.worker != 0)
