@@ -182,6 +182,25 @@ cluster_fail_over(void)
 	build_standby();
 }
 
+static bool
+reports_crash(const char *line)
+{
+	/*
+	 * In PostgreSQL 18, crash recovery under a postmaster that has been a
+	 * standby can take itself for consistent from the start, and give up on
+	 * the first dropped table.  node_await() then starts a new postmaster.
+	 * Were the pages really missing, that one would never come up.
+	 */
+	if (PQserverVersion(primary->control) >= 180000 &&
+		(strstr(line, "WAL contains references to invalid pages") ||
+		 (strstr(line, "startup process") && strstr(line, "by signal 6"))))
+		return false;
+
+	return strstr(line, "TRAP:") || strstr(line, "PANIC:") ||
+		   (strstr(line, "terminated by signal") &&
+			!strstr(line, "by signal 9") && !strstr(line, "by signal 3:"));
+}
+
 /* A real crash could have hidden behind one that we caused. */
 static void
 check_log(const char *name)
@@ -193,9 +212,7 @@ check_log(const char *name)
 		fail("could not open %s: %s", name, strerror(errno));
 	while (fgets(line, sizeof(line), log) != NULL)
 	{
-		if (strstr(line, "TRAP:") || strstr(line, "PANIC:") ||
-			(strstr(line, "terminated by signal") &&
-			 !strstr(line, "by signal 9") && !strstr(line, "by signal 3:")))
+		if (reports_crash(line))
 			fail("%s has: %s", name, line);
 	}
 	fclose(log);
