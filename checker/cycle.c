@@ -163,6 +163,8 @@ check_slot(const Plan *plan, Slot *slot)
 static void
 go_off(const Plan *plan)
 {
+	Event how = OFF_BY_HAND;
+
 	if (plan->moment == AT_DISABLE)
 		inject_fault(plan->fault, false, NULL);
 	else if (plan->falls_by_itself && !request_is_stored(primary))
@@ -171,11 +173,15 @@ go_off(const Plan *plan)
 
 		while (level_is_on(primary))
 			keep_waiting(&wait);
-		count(OFF_AUTOMATIC);
-		return;
+		how = OFF_AUTOMATIC;
 	}
+
+	/*
+	 * If it is off already, this waits out the transition: the status says
+	 * "replica" a moment before writers may lower themselves.
+	 */
 	turn(false);
-	count(OFF_BY_HAND);
+	count(how);
 }
 
 /* Decoding is off before and after. */
