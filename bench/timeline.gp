@@ -25,11 +25,11 @@ set object rectangle from on_min_x, graph 0 to on_max_y, graph 1 \
 set label 1 'logical_toggle_enable()' at on_min_x, graph 0.93 right offset -0.5, 0 noenhanced
 set label 2 'logical_toggle_disable()' at on_max_y, graph 0.93 left offset 0.5, 0 noenhanced
 set ylabel 'WAL, MB/s'
-plot samples using (($1 + $2) / 2):4 with histeps linewidth 2 linecolor '#c0504d'
+plot samples using (($1 + $2) / 2):4 with lines linewidth 2 linecolor '#c0504d'
 
 unset label
 set ylabel 'Transactions/s'
 set xlabel 'Seconds'
-plot samples using (($1 + $2) / 2):5 with histeps linewidth 2 linecolor '#336791'
+plot samples using (($1 + $2) / 2):5 with lines linewidth 2 linecolor '#336791'
 
 unset multiplot
