@@ -76,6 +76,18 @@ for my $case (@late)
 	}
 }
 
+# Writers stop at the first entry of the slot array that was never used.  They
+# must get past those that are used, and those that were.
+my @fillers = map { "filler_$_" } 1 .. 4;
+$node->sql("SELECT pg_create_physical_replication_slot('$_')") for @fillers;
+$creator->sql(q{BEGIN; SELECT block_transitions(), create_slot_from_c('s')});
+$node->drop_slot($_) for @fillers[ 0, 2, 3 ];
+$writer->sql('INSERT INTO t VALUES (1)');
+$creator->sql('COMMIT');
+is($node->changes('s'), '+1', 'writers see a slot behind free entries');
+$node->drop_slot($fillers[1]);
+reset_server();
+
 # A transaction has lowered itself by the time that the slot is created.
 my @lowered = (
 	[ 'commits', 'INSERT INTO t VALUES (1)', 'INSERT INTO t VALUES (2); COMMIT' ],

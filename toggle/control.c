@@ -11,7 +11,7 @@
 #include "storage/ipc.h"
 #include "storage/shmem.h"
 
-#include "toggle.h"
+#include "toggle/toggle.h"
 
 #define CONTROL_NAME "logical_toggle"
 
@@ -52,6 +52,7 @@ attach_control(void)
 		memset(toggle_control, 0, control_size());
 		pg_atomic_init_u64(&toggle_control->last_look, 0);
 		toggle_control->lock = &GetNamedLWLockTranche(CONTROL_NAME)->lock;
+		toggle_mark_unused_slots();
 	}
 	LWLockRelease(AddinShmemInitLock);
 

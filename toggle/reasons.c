@@ -10,41 +10,8 @@
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
 
-#include "../compat.h"
-#include "toggle.h"
-
-/*
- * The one test that writers, transitions and the status share.
- *
- * An invalidated slot counts until that is on disk, or a crash would revive it
- * with a hole.  Core marks it invalid and active at once, and lets go of it
- * after trying to save it.
- */
-static inline bool
-slot_needs_decoding(ReplicationSlot *slot)
-{
-	bool needs;
-
-	if (!slot->in_use || !SlotIsLogical(slot))
-		return false;
-
-	SpinLockAcquire(&slot->mutex);
-	needs = !slot_is_invalidated(slot) || slot->active_pid != 0 || slot->dirty;
-	SpinLockRelease(&slot->mutex);
-	return needs;
-}
-
-/* Takes no lock on the array; lower.c says why that will do. */
-bool
-toggle_slots_need_decoding(void)
-{
-	for (int i = 0; i < max_replication_slots; i++)
-	{
-		if (slot_needs_decoding(&ReplicationSlotCtl->replication_slots[i]))
-			return true;
-	}
-	return false;
-}
+#include "compat.h"
+#include "toggle/toggle.h"
 
 static List *
 add_reason(List *reasons, const ToggleReason *reason)
@@ -71,7 +38,8 @@ add_slot(List *reasons, ReplicationSlot *slot, bool with_standbys)
 						   TransactionIdIsValid(slot->data.catalog_xmin);
 	SpinLockRelease(&slot->mutex);
 
-	if (slot_needs_decoding(slot) || (with_standbys && serves_standby_slots))
+	if (toggle_slot_needs_decoding(slot) ||
+		(with_standbys && serves_standby_slots))
 		return add_reason(reasons, &reason);
 	return reasons;
 }

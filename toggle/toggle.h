@@ -137,8 +137,12 @@ extern bool toggle_request_is_stored(void);
 extern bool toggle_request_is_readable(void);
 extern void toggle_store_request(bool requested);
 
-/* reasons.c */
+/* slots.c */
+extern void toggle_mark_unused_slots(void);
+extern bool toggle_slot_needs_decoding(ReplicationSlot *slot);
 extern bool toggle_slots_need_decoding(void);
+
+/* reasons.c */
 extern List *toggle_reasons(bool with_standbys);
 extern char *toggle_describe_reason(const ToggleReason *reason);
 extern void toggle_report_reasons(List *reasons);

@@ -1,0 +1,68 @@
+/*-------------------------------------------------------------------------
+ *
+ * slots.c
+ *	  Whether a slot needs decoding, as writers ask it.
+ *
+ * Every write transaction asks while decoding is off, so the cost should not
+ * grow with max_replication_slots.  Core puts a slot, new or restored, in the
+ * first free entry of its array.  No entry has therefore ever been used past
+ * one that never has, and the scan can stop there.
+ *
+ * To know such an entry we give each an impossible name at server start, which
+ * core overwrites before it marks the entry in use.  An empty name would not
+ * do: an entry has one for a moment whenever it is reused.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "compat.h"
+#include "toggle/toggle.h"
+
+#define NEVER_USED '*'
+
+/* Call on new shared memory, before the slots are restored. */
+void
+toggle_mark_unused_slots(void)
+{
+	for (int i = 0; i < max_replication_slots; i++)
+		NameStr(ReplicationSlotCtl->replication_slots[i].data.name)[0] =
+			NEVER_USED;
+}
+
+/*
+ * The one test that writers, transitions and the status share.
+ *
+ * An invalidated slot counts until that is on disk, or a crash would revive it
+ * with a hole.  Core marks it invalid and active at once, and lets go of it
+ * after trying to save it.
+ */
+bool
+toggle_slot_needs_decoding(ReplicationSlot *slot)
+{
+	bool needs;
+
+	if (!slot->in_use || !SlotIsLogical(slot))
+		return false;
+
+	SpinLockAcquire(&slot->mutex);
+	needs = !slot_is_invalidated(slot) || slot->active_pid != 0 || slot->dirty;
+	SpinLockRelease(&slot->mutex);
+	return needs;
+}
+
+/* Takes no lock on the array; lower.c says why that will do. */
+bool
+toggle_slots_need_decoding(void)
+{
+	for (int i = 0; i < max_replication_slots; i++)
+	{
+		ReplicationSlot *slot = &ReplicationSlotCtl->replication_slots[i];
+
+		if (NameStr(slot->data.name)[0] == NEVER_USED)
+			break;
+		if (toggle_slot_needs_decoding(slot))
+			return true;
+	}
+	return false;
+}
