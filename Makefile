@@ -22,7 +22,12 @@ PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 
-$(OBJS): $(call sources,*.h toggle/*.h decoder/*.h)
+$(OBJS): $(call sources,*.h toggle/*.h decoder/*.h) | object-directories
+
+# For a build outside the source tree
+.PHONY: object-directories
+object-directories:
+	@$(MKDIR_P) toggle decoder
 
 include $(HERE)t/tests.mk
 include $(HERE)dist.mk
