@@ -88,8 +88,7 @@ send_line(LogicalDecodingContext *ctx, MemoryContext caller, bool last_write)
 
 	line_terminate(&decoder->line);
 
-	/* The SQL functions leave their copy of the line in the current context.
-	 */
+	/* The SQL functions leave a copy of the line in this context. */
 	OutputPluginWrite(ctx, last_write);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(decoder->line_context);

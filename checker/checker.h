@@ -31,8 +31,7 @@
 #define WORKER_SLOTS 3
 #define WRITERS 3
 
-/* Each writer has a range of keys.  The next is shared, the last the cycle's.
- */
+/* Each writer has a key range.  The next is shared, the last the cycle's. */
 #define KEYS_PER_RANGE 24
 #define SHARED_KEY (WRITERS * KEYS_PER_RANGE)
 #define CYCLE_KEY (SHARED_KEY + KEYS_PER_RANGE)

@@ -4,8 +4,8 @@
  *	  Faults, injected into our own servers in the middle of a transition.
  *
  * A transition takes about a millisecond.  To hit one, we lock the catalog
- *that holds the stored request, make a call, and wait until its worker queues
- *for that lock.  The fault comes there, or a random moment after we let go.
+ * that holds the stored request, make a call, and wait until its worker queues
+ * for that lock.  The fault comes there, or a random moment after we let go.
  *
  *-------------------------------------------------------------------------
  */

@@ -6,7 +6,7 @@
  * Every UPDATE adds one to a row's version, so that a later change cannot
  * cover up a lost one.  No statement may fail: a transaction keeps to one
  * table and to its writer's keys, or to one shared row, and so cannot
- *deadlock.
+ * deadlock.
  *
  *-------------------------------------------------------------------------
  */

@@ -4,7 +4,7 @@
  *	  Escaping of text for SQL and JSON strings.
  *
  * Both copy whole runs of bytes that need no attention.  No server encoding
- *uses ASCII bytes within a multibyte character.
+ * uses ASCII bytes within a multibyte character.
  *
  * The replication protocol does not convert encodings, and JSON is UTF-8.  In
  * other databases we therefore write non-ASCII characters as \uXXXX, which

@@ -198,8 +198,7 @@ put_value(Decoder *decoder, ValueType *type, Datum value)
 	{
 		int start = line->buf->len;
 
-		/* NaN and the infinities end in a letter.  JSON has them as strings.
-		 */
+		/* NaN and the infinities, which end in a letter, become strings. */
 		value_put(line, type, value, line_put);
 		if (type->literal == LITERAL_INTEGER ||
 			line->buf->data[line->buf->len - 1] <= '9')
@@ -355,8 +354,7 @@ json_row(Decoder *decoder, ReorderBufferTXN *txn, Relation relation,
 	if (new_row != NULL)
 		incomplete = put_columns(decoder, table, new_row, old_row);
 
-	/* An UPDATE logs the old key only if it changed or is stored out of line.
-	 */
+	/* An UPDATE logs the old key only if it is changed or out of line. */
 	if (old_row != NULL && (whole || table->has_key))
 		put_identity(decoder, table, old_row, whole);
 	else if (action == 'U' && new_row != NULL && table->has_key)

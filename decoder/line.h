@@ -15,7 +15,7 @@
 #include "lib/stringinfo.h"
 #include "utils/memutils.h"
 
-#include "decoder/compat.h"
+#include "compat.h"
 
 /* Leaves room for the headers of a tuple or a protocol message. */
 #define MAX_LINE_LENGTH (MaxAllocSize - 1024)

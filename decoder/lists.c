@@ -5,7 +5,7 @@
  *
  * A name is either in double quotes, as in SQL, or bare with backslash
  * escapes, as in wal2json.  SplitIdentifierString() knows neither those
- *escapes nor qualified names, and would fold case.
+ * escapes nor qualified names, and would fold case.
  *
  *-------------------------------------------------------------------------
  */

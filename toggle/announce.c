@@ -20,7 +20,7 @@
 #include "storage/shmem.h"
 #include "utils/timestamp.h"
 
-#include "toggle.h"
+#include "toggle/toggle.h"
 
 /* Core's copy of pg_control in shared memory; its own pointer is static. */
 static ControlFileData *control_file;

@@ -17,8 +17,8 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
-#include "../compat.h"
-#include "toggle.h"
+#include "compat.h"
+#include "toggle/toggle.h"
 
 /* How long a process gets to go, by itself and when told to. */
 #define DEPARTURE_WAIT_MS 1000
@@ -173,8 +173,7 @@ drop_logical_slots(const ToggleTask *task)
 		if (!logical)
 			continue;
 
-		/* Wait out a SQL reader that has slipped in, rather than stop midway.
-		 */
+		/* Rather than stop midway, wait out a reader that has slipped in. */
 		ReplicationSlotDrop(NameStr(data.name), false);
 		dropped = true;
 		ereport(

@@ -25,7 +25,7 @@
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 
-#include "toggle.h"
+#include "toggle/toggle.h"
 
 static ClientAuthentication_hook_type next_client_authentication;
 static object_access_hook_type next_object_access;

@@ -32,7 +32,7 @@
 #include "miscadmin.h"
 #include "replication/logicalworker.h"
 
-#include "toggle.h"
+#include "toggle/toggle.h"
 
 /* Above zero while core relies on wal_level staying as it is. */
 int toggle_lowering_blocked = 0;

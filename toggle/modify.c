@@ -18,8 +18,8 @@
 #include "lib/ilist.h"
 #include "utils/rel.h"
 
-#include "../compat.h"
-#include "toggle.h"
+#include "compat.h"
+#include "toggle/toggle.h"
 
 /* Stands in for the function of the node that feeds a ModifyTable. */
 typedef struct RowWatch
@@ -74,8 +74,7 @@ always_takes_xid(const ResultRelInfo *target, CmdType operation)
 	if (target->ri_RelationDesc->rd_tableam != GetHeapamTableAmRoutine())
 		return false;
 
-	/* Other BEFORE triggers can skip the row too, but only once it's locked.
-	 */
+	/* Other BEFORE triggers can skip a row too, but only a locked one. */
 	return operation != CMD_INSERT || target->ri_TrigDesc == NULL ||
 		   !target->ri_TrigDesc->trig_insert_before_row;
 }

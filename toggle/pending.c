@@ -22,8 +22,8 @@
 #include "storage/procarray.h"
 #include "utils/hsearch.h"
 
-#include "../compat.h"
-#include "toggle.h"
+#include "compat.h"
+#include "toggle/toggle.h"
 
 typedef struct WalScan
 {
@@ -54,8 +54,7 @@ changes_rows(XLogReaderState *record, Oid database)
 		return ((const xl_heap_truncate *) data)->dbId == database;
 	else
 	{
-		/* A delete has no mark.  We know catalogs that were never rewritten.
-		 */
+		/* A delete has no mark, but a catalog usually has a low number. */
 		decodable = operation == XLOG_HEAP_DELETE &&
 					record_file_number(record) >= FirstUnpinnedObjectId;
 	}
@@ -185,8 +184,7 @@ scan_wal(XLogReaderState *reader, const WalScan *scan)
 {
 	XLogRecPtr end = end_of_wal();
 
-	/* A transaction that commits after the confirmed position starts earlier.
-	 */
+	/* What commits after the confirmed position may have begun before it. */
 	XLogBeginRead(reader, scan->slot.restart_lsn);
 	while (reader->EndRecPtr < end)
 	{

@@ -23,8 +23,8 @@
 #include "replication/decode.h"
 #include "utils/wait_event.h"
 
-#include "../compat.h"
-#include "toggle.h"
+#include "compat.h"
+#include "toggle/toggle.h"
 
 #define SIGNAL_INTERVAL_MS 1000
 

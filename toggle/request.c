@@ -19,7 +19,7 @@
 #include "storage/lmgr.h"
 #include "utils/snapmgr.h"
 
-#include "toggle.h"
+#include "toggle/toggle.h"
 
 #define REQUEST_PROVIDER "logical_toggle"
 

@@ -16,8 +16,8 @@
 #include "utils/guc.h"
 #include "utils/guc_tables.h"
 
-#include "../compat.h"
-#include "toggle.h"
+#include "compat.h"
+#include "toggle/toggle.h"
 
 int toggle_configured_level;
 bool toggle_auto_enable = false;

@@ -16,7 +16,7 @@
 #include "miscadmin.h"
 #include "utils/timestamp.h"
 
-#include "toggle.h"
+#include "toggle/toggle.h"
 
 /* Between two looks, over all processes. */
 #define LOOK_INTERVAL_USECS (250 * INT64CONST(1000))

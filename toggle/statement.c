@@ -19,7 +19,7 @@
 #include "tcop/utility.h"
 #include "utils/lsyscache.h"
 
-#include "toggle.h"
+#include "toggle/toggle.h"
 
 static ExecutorStart_hook_type next_executor_start;
 static ProcessUtility_hook_type next_process_utility;

@@ -21,7 +21,7 @@
 #include "miscadmin.h"
 #include "storage/lock.h"
 
-#include "toggle.h"
+#include "toggle/toggle.h"
 
 /*
  * Has this transaction changed the stored request itself, for lack of a

@@ -25,7 +25,7 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
-#include "toggle.h"
+#include "toggle/toggle.h"
 
 /*
  * The deadlock detector cannot see a caller wait for its worker, which might
