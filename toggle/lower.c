@@ -28,6 +28,7 @@
  */
 #include "postgres.h"
 
+#include "access/parallel.h"
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "replication/logicalworker.h"
@@ -60,7 +61,8 @@ toggle_lower(void)
  * Is the rule worth trying?
  *
  * The flag is never set in recovery, in binary-upgrade mode or in single-user
- * mode.  A process that decodes at "replica" would skip every row.  Logical
+ * mode.  A process that decodes at "replica" would skip every row.  A parallel
+ * worker has its leader's XID before it enters parallel mode.  Logical
  * replication workers run TRUNCATE behind the back of statement.c.
  */
 bool
@@ -69,7 +71,7 @@ toggle_could_lower(void)
 	return wal_level == WAL_LEVEL_LOGICAL &&
 		   toggle_control->writers_may_lower && toggle_lowering_blocked == 0 &&
 		   MyReplicationSlot == NULL && !IsInParallelMode() &&
-		   !IsLogicalWorker();
+		   !IsParallelWorker() && !IsLogicalWorker();
 }
 
 /* For callers that know that core is about to assign an XID anyway. */
