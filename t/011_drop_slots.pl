@@ -6,7 +6,10 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use ToggleNode;
 
-my $node = ToggleNode->primary('main', conf => 'autovacuum = off');
+my $node = ToggleNode->primary(
+	'main',
+	conf => "autovacuum = off
+shared_preload_libraries = 'logical_toggle, $ENV{TESTDIR}/t/helper/toggle_test.so'");
 
 sub refuses
 {
@@ -63,6 +66,10 @@ refuses('drop_slots => true',
 $node->crash;
 is($node->sql(q{SELECT logical_toggle_slot_pending('here')}),
 	'f', 'but not once a crash has ended it');
+$node->sql('SELECT log_custom_record()');
+is($node->sql(q{SELECT logical_toggle_slot_pending('here')}),
+	't', 'a record that an extension decodes is pending');
+$node->changes('here');
 $node->safe_psql('other',
 	q{SELECT pg_logical_slot_get_changes('there', NULL, NULL)});
 

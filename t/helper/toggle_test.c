@@ -10,6 +10,8 @@
 #include <unistd.h>
 
 #include "access/xlog.h"
+#include "access/xlog_internal.h"
+#include "access/xloginsert.h"
 #include "catalog/pg_shseclabel.h"
 #include "miscadmin.h"
 #include "storage/latch.h"
@@ -25,6 +27,43 @@ PG_FUNCTION_INFO_V1(is_lowered);
 PG_FUNCTION_INFO_V1(hold_lwlock);
 PG_FUNCTION_INFO_V1(block_transitions);
 PG_FUNCTION_INFO_V1(checkpoint_is_delayed);
+PG_FUNCTION_INFO_V1(log_custom_record);
+
+PGDLLEXPORT void _PG_init(void);
+
+static void
+redo_nothing(XLogReaderState *record)
+{
+}
+
+static void
+decode_nothing(struct LogicalDecodingContext *ctx,
+			   struct XLogRecordBuffer *buf)
+{
+}
+
+/* If preloaded, be an extension that decodes its own WAL records. */
+void
+_PG_init(void)
+{
+	static RmgrData rmgr = {.rm_name = "toggle_test",
+							.rm_redo = redo_nothing,
+							.rm_decode = decode_nothing};
+
+	if (process_shared_preload_libraries_in_progress)
+		RegisterCustomRmgr(RM_EXPERIMENTAL_ID, &rmgr);
+}
+
+Datum
+log_custom_record(PG_FUNCTION_ARGS)
+{
+	char data = 0;
+
+	XLogBeginInsert();
+	XLogRegisterData(&data, sizeof(data));
+	XLogFlush(XLogInsert(RM_EXPERIMENTAL_ID, 0));
+	PG_RETURN_VOID();
+}
 
 Datum
 is_lowered(PG_FUNCTION_ARGS)

@@ -75,6 +75,7 @@ sub primary
 		CREATE FUNCTION hold_lwlock(text) RETURNS void AS $helper;
 		CREATE FUNCTION block_transitions() RETURNS void AS $helper;
 		CREATE FUNCTION checkpoint_is_delayed() RETURNS boolean AS $helper;
+		CREATE FUNCTION log_custom_record() RETURNS void AS $helper;
 		CREATE FUNCTION create_slot_from_c(name, name DEFAULT 'logical_toggle',
 			temporary boolean DEFAULT false, twophase boolean DEFAULT false
 			$failover, OUT slot_name name, OUT lsn pg_lsn)
