@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "catalog/partition.h"
+#include "catalog/pg_inherits.h"
 #include "parser/scansup.h"
 #include "replication/origin.h"
 #include "utils/builtins.h"
@@ -128,15 +129,18 @@ search_pattern(HTAB *patterns, const char *schema, const char *table,
 	return entry;
 }
 
+/* Adds to "patterns", unless that is NULL. */
 HTAB *
-filter_parse_tables(const DefElem *option)
+filter_parse_tables(const DefElem *option, HTAB *patterns)
 {
 	List *names = option_split(option, true);
 	HASHCTL control = {.keysize = sizeof(Pattern),
 					   .entrysize = sizeof(PatternEntry),
 					   .hcxt = CurrentMemoryContext};
-	HTAB *patterns = hash_create("logical_toggle patterns", 16, &control,
-								 HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+
+	if (patterns == NULL)
+		patterns = hash_create("logical_toggle patterns", 16, &control,
+							   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 
 	for (int i = 0; i < list_length(names); i += 2)
 	{
@@ -202,19 +206,33 @@ matches_any(HTAB *patterns, List *relids)
 	return false;
 }
 
+/*
+ * Unlike get_partition_ancestors(), this goes on past a partition that is
+ * being detached concurrently: statements under way still route rows to it.
+ */
+static List *
+table_and_ancestors(Oid relid)
+{
+	List *relids = list_make1_oid(relid);
+
+	while (get_rel_relispartition(relid) && has_superclass(relid))
+	{
+		relid = get_partition_parent(relid, true);
+		relids = lappend_oid(relids, relid);
+	}
+	return relids;
+}
+
 /* A partition also answers to the name of each of its ancestors. */
 bool
 filter_wants_table(const DecoderOptions *options, Oid relid)
 {
-	List *relids = NIL;
+	List *relids;
 
 	if (!filter_names_tables(options))
 		return true;
 
-	if (get_rel_relispartition(relid))
-		relids = get_partition_ancestors(relid);
-	relids = lcons_oid(relid, relids);
-
+	relids = table_and_ancestors(relid);
 	if (options->filter_tables && matches_any(options->filter_tables, relids))
 		return false;
 	return !options->add_tables || matches_any(options->add_tables, relids);

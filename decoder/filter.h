@@ -14,7 +14,7 @@
 #include "decoder/options.h"
 
 extern bits32 filter_parse_actions(const DefElem *option);
-extern HTAB *filter_parse_tables(const DefElem *option);
+extern HTAB *filter_parse_tables(const DefElem *option, HTAB *patterns);
 extern Bitmapset *filter_parse_origins(const DefElem *option);
 
 extern bool filter_wants_table(const DecoderOptions *options, Oid relid);

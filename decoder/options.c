@@ -4,7 +4,8 @@
  *	  The options of the output plugin.
  *
  * Names and defaults are test_decoding's for text and wal2json's for JSON.
- * When an option is repeated, the last one counts.
+ * When an option is repeated the last one counts, except for the lists that
+ * wal2json adds up.
  *
  *-------------------------------------------------------------------------
  */
@@ -133,15 +134,19 @@ set_option(DecoderOptions *options, const DefElem *option)
 	else if (is_named(option, "actions"))
 		options->actions = filter_parse_actions(option);
 	else if (is_named(option, "add-tables"))
-		options->add_tables = filter_parse_tables(option);
+		options->add_tables = filter_parse_tables(option, NULL);
 	else if (is_named(option, "filter-tables"))
-		options->filter_tables = filter_parse_tables(option);
+		options->filter_tables =
+			filter_parse_tables(option, options->filter_tables);
 	else if (is_named(option, "add-msg-prefixes"))
-		options->add_prefixes = option_split(option, false);
+		options->add_prefixes =
+			list_concat(options->add_prefixes, option_split(option, false));
 	else if (is_named(option, "filter-msg-prefixes"))
-		options->filter_prefixes = option_split(option, false);
+		options->filter_prefixes =
+			list_concat(options->filter_prefixes, option_split(option, false));
 	else if (is_named(option, "filter-origins"))
-		options->filter_origins = filter_parse_origins(option);
+		options->filter_origins =
+			bms_join(options->filter_origins, filter_parse_origins(option));
 	else
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -166,7 +171,5 @@ decoder_parse_options(DecoderOptions *options, List *given)
 								.actions = ~(bits32) 0};
 
 	foreach(cell, given)
-	{
 		set_option(options, lfirst_node(DefElem, cell));
-	}
 }

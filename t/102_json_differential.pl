@@ -76,6 +76,19 @@ compare('', 'actions' => 'update, truncate', 'add-msg-prefixes' => 'a,b');
 compare('', 'filter-origins' => '0,1', 'filter-msg-prefixes' => 'a');
 compare('', 'add-tables' => 'public.*', 'filter-tables' => '*.aside');
 
+# Some lists add up when repeated, and some do not.
+my %repeated = (
+	'actions' => [qw(insert delete)],
+	'add-tables' => [qw(*.deferred *.no_columns)],
+	'filter-tables' => [qw(*.deferred *.no_columns)],
+	'add-msg-prefixes' => [qw(a b)],
+	'filter-msg-prefixes' => [qw(a b)],
+	'filter-origins' => [ 1, 2 ]);
+for my $name (sort keys %repeated)
+{
+	compare('', map { $name => $_ } @{ $repeated{$name} });
+}
+
 # What pgcopydb and Meltano's tap-postgres send
 compare(
 	'',
