@@ -326,34 +326,14 @@ on_rollback_prepared(LogicalDecodingContext *ctx, ReorderBufferTXN *txn,
 	end_prepared(ctx, txn, BOUNDARY_ROLLBACK_PREPARED);
 }
 
-/*
- * The server reports the abort of a subtransaction only if it has marked it as
- * streamed, which it does after each block for those with changes in memory.
- * That misses one whose changes were read back from disk in several batches,
- * and the reader would keep its rows.
- */
-static void
-mark_streamed_subxacts(ReorderBufferTXN *txn)
-{
-	dlist_iter iter;
-
-	dlist_foreach(iter, &txn->subtxns)
-	{
-		ReorderBufferTXN *subtxn =
-			dlist_container(ReorderBufferTXN, node, iter.cur);
-
-		if (subtxn->nentries > 0)
-			subtxn->txn_flags |= RBTXN_IS_STREAMED;
-	}
-}
-
 static void
 on_stream_start(LogicalDecodingContext *ctx, ReorderBufferTXN *txn)
 {
 	const Decoder *decoder = ctx->output_plugin_private;
 
 	if (decoder->options.json)
-		mark_streamed_subxacts(txn);
+		streaming_mark_subxacts(txn);
+	streaming_flush_caches(txn);
 	open_block(ctx, txn, BOUNDARY_STREAM_START);
 }
 
@@ -382,6 +362,7 @@ static void
 on_stream_prepare(LogicalDecodingContext *ctx, ReorderBufferTXN *txn,
 				  XLogRecPtr lsn)
 {
+	streaming_restore_origin(txn, ctx->reader);
 	end_transaction(ctx, txn, BOUNDARY_STREAM_PREPARE);
 }
 
@@ -389,6 +370,7 @@ static void
 on_stream_commit(LogicalDecodingContext *ctx, ReorderBufferTXN *txn,
 				 XLogRecPtr lsn)
 {
+	streaming_restore_origin(txn, ctx->reader);
 	end_transaction(ctx, txn, BOUNDARY_STREAM_COMMIT);
 }
 

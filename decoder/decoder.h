@@ -80,6 +80,12 @@ struct Decoder
 extern const Format decoder_text_format;
 extern const Format decoder_json_format;
 
+/* streaming.c */
+extern void streaming_mark_subxacts(ReorderBufferTXN *txn);
+extern void streaming_flush_caches(const ReorderBufferTXN *txn);
+extern void streaming_restore_origin(ReorderBufferTXN *txn,
+									 XLogReaderState *record);
+
 static inline bool
 decoder_in_stream(const Decoder *decoder)
 {

@@ -99,12 +99,24 @@ put_timestamp(Decoder *decoder, TimestampTz time)
 }
 
 /*
- * Opens the object of a change in a transaction.  A streamed one always has
- * its XIDs, since it is of no use without them, and has no commit time yet.
+ * The server does not say which subtransaction a streamed message is from, but
+ * CheckXidAlive is its XID unless it is known to have committed, and then
+ * there will be nothing to undo.
+ */
+static TransactionId
+message_subxid(const ReorderBufferTXN *txn)
+{
+	return TransactionIdIsValid(CheckXidAlive) ? CheckXidAlive : txn->xid;
+}
+
+/*
+ * Opens the object of a change in a transaction or, if "change" is NULL, of a
+ * message.  A streamed one always has its XIDs, since it is of no use without
+ * them.  It has no commit record yet to take a time and an origin from.
  */
 static void
 open_change(Decoder *decoder, char action, const ReorderBufferTXN *txn,
-			TransactionId subxid, XLogRecPtr lsn)
+			const ReorderBufferChange *change, XLogRecPtr lsn)
 {
 	const DecoderOptions *options = &decoder->options;
 	bool streamed = decoder_in_stream(decoder);
@@ -114,13 +126,17 @@ open_change(Decoder *decoder, char action, const ReorderBufferTXN *txn,
 	if (options->include_xids || streamed)
 		put_number(line, ",\"xid\":", txn->xid);
 	if (streamed)
-		put_number(line, ",\"subxid\":", subxid);
+		put_number(line, ",\"subxid\":",
+				   change ? change->txn->xid : message_subxid(txn));
 	if (options->include_timestamp && streamed)
 		line_put_string(line, ",\"timestamp\":null");
 	else if (options->include_timestamp)
 		put_timestamp(decoder, txn->xact_time.commit_time);
-	if (options->include_origin)
-		put_number(line, ",\"origin\":", txn->origin_id);
+	if (options->include_origin && streamed && change == NULL)
+		line_put_string(line, ",\"origin\":null");
+	else if (options->include_origin)
+		put_number(line, ",\"origin\":",
+				   streamed ? change->origin_id : txn->origin_id);
 	if (options->include_lsn)
 		put_lsn(line, ",\"lsn\":", lsn);
 }
@@ -348,7 +364,7 @@ json_row(Decoder *decoder, ReorderBufferTXN *txn, Relation relation,
 	bool incomplete = false;
 
 	line->table = table->name;
-	open_change(decoder, action, txn, change->txn->xid, change->lsn);
+	open_change(decoder, action, txn, change, change->lsn);
 	line_put_span(line, table->label);
 
 	if (new_row != NULL)
@@ -373,7 +389,7 @@ json_truncate(Decoder *decoder, ReorderBufferTXN *txn, List *relations,
 {
 	const Table *table = described_table(decoder, linitial(relations));
 
-	open_change(decoder, 'T', txn, change->txn->xid, change->lsn);
+	open_change(decoder, 'T', txn, change, change->lsn);
 	line_put_span(&decoder->line, table->label);
 	line_put_char(&decoder->line, '}');
 }
@@ -400,16 +416,8 @@ json_message(Decoder *decoder, ReorderBufferTXN *txn, const Message *message)
 {
 	Line *line = &decoder->line;
 
-	/*
-	 * We are not told which subtransaction a streamed message is from, but
-	 * CheckXidAlive is its XID unless it is known to have committed, and then
-	 * there will be nothing to undo.
-	 */
 	if (message->transactional)
-		open_change(decoder, 'M', txn,
-					TransactionIdIsValid(CheckXidAlive) ? CheckXidAlive :
-														  txn->xid,
-					message->lsn);
+		open_change(decoder, 'M', txn, NULL, message->lsn);
 	else
 		open_lone_message(decoder, message->lsn);
 

@@ -149,5 +149,46 @@ $node->sql('CHECKPOINT');
 consume('all', @filter);
 is(!!$seen{A}, !!$seen{S}, 'only what was streamed is aborted');
 
+# Returns the lines of a slot, streamed.
+sub streamed
+{
+	my ($slot, @options) = @_;
+
+	return map { decode_json($_) } $node->peek(
+		$slot,
+		settings => "SET logical_decoding_work_mem = '64kB'",
+		options => [ 'format-version' => 2, 'stream-changes' => 1, @options ]);
+}
+
+# Between two blocks comes a transaction that still sees the old names.
+$node->sql(
+	q{CREATE SCHEMA old; CREATE TYPE mood AS ENUM ('sad'); CREATE TABLE old.t (m mood)});
+$node->create_slot('renamed', 'logical_toggle');
+$writer->query_safe(
+	q{BEGIN; ALTER SCHEMA old RENAME TO new; ALTER TYPE mood RENAME VALUE 'sad' TO 'blue';}
+	  . insert(1000));
+$node->sql(q{INSERT INTO old.t VALUES ('sad')});
+$writer->query_safe(q{INSERT INTO new.t VALUES ('blue'); COMMIT});
+is( join(' ',
+		map { "$_->{schema}:$_->{columns}[0]{value}" }
+		  grep { $_->{action} eq 'I' }
+		  streamed('renamed', 'add-tables' => 'old.t, new.t')),
+	'old:sad new:blue',
+	'a streamed transaction keeps seeing its own catalog changes');
+
+# Every block starts with something that has no origin of its own.
+my $origin = $node->sql(q{SELECT pg_replication_origin_create('elsewhere')});
+my $large_message = q{SELECT pg_logical_emit_message(true, 'p', repeat('x', 70000));};
+my $small_message = q{SELECT pg_logical_emit_message(true, 'p', 'x');};
+
+$node->create_slot('origin', 'logical_toggle');
+$node->sql(q{SELECT pg_replication_origin_session_setup('elsewhere'); BEGIN;}
+	  . $small_message . insert(1) . $large_message . $small_message . 'COMMIT');
+is( join(' ',
+		map { "$_->{action}=" . ($_->{origin} // 'null') }
+		  grep { exists $_->{origin} } streamed('origin', 'include-origin' => 1)),
+	"M=null I=$origin M=null M=null c=$origin",
+	'streamed rows and their commit have the origin');
+
 $writer->quit;
 done_testing();
