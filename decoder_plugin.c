@@ -333,7 +333,14 @@ on_stream_start(LogicalDecodingContext *ctx, ReorderBufferTXN *txn)
 
 	if (decoder->options.json)
 		streaming_mark_subxacts(txn);
-	streaming_flush_caches(txn);
+
+	/*
+	 * Text reads no catalog for a streamed change, unless it is to filter.  A
+	 * flush would only make it notice an abort sooner than test_decoding.
+	 */
+	if (decoder->options.json || filter_names_tables(&decoder->options))
+		streaming_flush_caches(txn);
+
 	open_block(ctx, txn, BOUNDARY_STREAM_START);
 }
 
