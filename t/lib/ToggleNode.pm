@@ -153,10 +153,13 @@ sub error
 {
 	my ($self, $sql, %params) = @_;
 
+	# A connection that is refused would break the pipe to psql.
+	my @command = $params{replication} ? ('-c', $sql) : ();
+
 	return (
 		$self->psql(
-			$params{dbname} // 'postgres', $sql,
-			extra_params => [ '-v', 'VERBOSITY=verbose' ],
+			$params{dbname} // 'postgres', @command ? '' : $sql,
+			extra_params => [ '-v', 'VERBOSITY=verbose', @command ],
 			%params))[2];
 }
 
