@@ -136,6 +136,12 @@ $second->create_slot('s');
 install_slot($first, 's', save_slot($second, 's'));
 $second->disable('drop_slots => true, force => true');
 $second->enable;
+
+# After a restartpoint, only the slot's own file remembers the invalidation.
+$second->sql('CHECKPOINT');
+$first->catch_up($second);
+$first->sql('CHECKPOINT');
+$first->crash;
 switch_over($second, $first);
 is_dead($first, 's', 'a slot on a standby at wal_level = logical');
 
