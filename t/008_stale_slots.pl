@@ -14,6 +14,10 @@ sub switch_over
 {
 	my ($from, $to) = @_;
 
+	# Only a standby that is connected gets the shutdown checkpoint.
+	$to->catch_up($from);
+	$to->wait_until(q{SELECT status = 'streaming' FROM pg_stat_wal_receiver});
+	$from->wait_until(q{SELECT state = 'streaming' FROM pg_stat_replication});
 	$from->stop;
 	$to->promote;
 	$from->append_conf('postgresql.conf', "primary_slot_name = ''");
