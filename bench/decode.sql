@@ -52,7 +52,7 @@ BEGIN
 	END LOOP;
 END $$;
 
-CREATE TABLE reader (position serial, name text, plugin name, options text[], peer text);
+CREATE TABLE reader (position serial, name text PRIMARY KEY, plugin name, options text[], peer text);
 INSERT INTO reader (name, plugin, options, peer) VALUES
 	('text', 'logical_toggle', '{}', 'test_decoding'),
 	('test_decoding', 'test_decoding', '{}', NULL),
