@@ -157,13 +157,19 @@ escape_byte(char *out, char c)
 	return out;
 }
 
-static inline bool
-needs_escaping(Block block)
+/* How many bytes at the start of the block need no escaping? */
+static inline int
+plain_prefix(Block block)
 {
 	BlockHalves found =
 		(BlockHalves) ((block < ' ') | (block == '"') | (block == '\\'));
+	int len = 0;
 
-	return (found[0] | found[1]) != 0;
+	if (likely((found[0] | found[1]) == 0))
+		return sizeof(Block);
+	while (((Block) found)[len] == 0)
+		len++;
+	return len;
 }
 
 /* Copies bytes that are not ASCII as they are. */
@@ -175,22 +181,21 @@ escape_json_bytes(Line *line, const char *text, Size len)
 	while (text < end)
 	{
 		/* Room for the worst case, but not for six times a long value */
-		const char *stop = text + Min(end - text, 32 * sizeof(Block));
+		const char *stop = text + Min(end - text, 128 * sizeof(Block));
 		char *out = line_reserve(line, (stop - text) * JSON_GROWTH);
 
-		for (; stop - text >= sizeof(Block); text += sizeof(Block))
+		while (stop - text >= sizeof(Block))
 		{
 			Block block;
+			int plain;
 
 			memcpy(&block, text, sizeof(Block));
-			if (likely(!needs_escaping(block)))
-			{
-				memcpy(out, &block, sizeof(Block));
-				out += sizeof(Block);
-				continue;
-			}
-			for (int i = 0; i < sizeof(Block); i++)
-				out = escape_byte(out, text[i]);
+			memcpy(out, &block, sizeof(Block));
+			plain = plain_prefix(block);
+			text += plain;
+			out += plain;
+			if (unlikely(plain < sizeof(Block)))
+				out = escape_byte(out, *text++);
 		}
 		while (text < stop)
 			out = escape_byte(out, *text++);
