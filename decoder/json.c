@@ -230,18 +230,28 @@ put_value(Decoder *decoder, ValueType *type, Datum value)
 	line_put_char(line, '"');
 }
 
-/* Leaves the object open. */
+/* Leaves the object open, for the next column or close_columns() to close. */
 static inline void
 put_column(Decoder *decoder, Column *column, const Row *row, bool *first)
 {
 	Line *line = &decoder->line;
 
-	json_put_separator(line, first);
-	line_put_span(line, column->label);
+	line_put_span(
+		line, span_from(column->label, *first ? strlen(JSON_NEXT_COLUMN) : 0));
+	*first = false;
 	if (row->nulls[column->index])
 		line_put_string(line, "null");
 	else
 		put_value(decoder, &column->type, row->values[column->index]);
+}
+
+static inline void
+close_columns(Line *line, bool none)
+{
+	if (none)
+		line_put_char(line, ']');
+	else
+		line_put_string(line, "}]");
 }
 
 static inline bool
@@ -289,7 +299,7 @@ put_columns(Decoder *decoder, Table *table, const Row *new_row,
 			line_put_span(line, column->trailer);
 		}
 	}
-	line_put_char(line, ']');
+	close_columns(line, first);
 	return incomplete;
 }
 
@@ -327,12 +337,9 @@ put_identity(Decoder *decoder, Table *table, const Row *row, bool whole)
 
 		if ((whole || column->is_key) && !column->omitted &&
 			!is_unchanged(column, row))
-		{
 			put_column(decoder, column, row, &first);
-			line_put_char(line, '}');
-		}
 	}
-	line_put_char(line, ']');
+	close_columns(line, first);
 }
 
 /* Returns NULL if there is no tuple. */

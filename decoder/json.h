@@ -10,6 +10,9 @@
 
 #include "decoder/decoder.h"
 
+/* Starts each column's label, so that one copy also ends the column before. */
+#define JSON_NEXT_COLUMN "},"
+
 extern void json_describe_table(Decoder *decoder, Table *table,
 								Relation relation);
 

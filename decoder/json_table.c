@@ -169,12 +169,12 @@ json_describe_table(Decoder *decoder, Table *table, Relation relation)
 		column->omitted = (attr->attgenerated == ATTRIBUTE_GENERATED_VIRTUAL);
 		column->is_key = bms_is_member(attr->attnum, key);
 
+		line_put_string(line, JSON_NEXT_COLUMN);
 		put_name_and_type(decoder, attr);
 		line_put_string(line, ",\"value\":");
 		column->label = line_keep(line, start, context);
 
 		put_column_details(decoder, desc, attr);
-		line_put_char(line, '}');
 		column->trailer = line_keep(line, start, context);
 	}
 

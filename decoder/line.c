@@ -52,7 +52,7 @@ Span
 line_keep(Line *line, int start, MemoryContext context)
 {
 	Size len = line->buf->len - start;
-	char *copy = MemoryContextAllocZero(context, TYPEALIGN(SPAN_PIECE, len));
+	char *copy = MemoryContextAllocZero(context, len + SPAN_PIECE);
 
 	memcpy(copy, line->buf->data + start, len);
 	line->buf->len = start;

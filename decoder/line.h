@@ -27,7 +27,7 @@ typedef struct Line
 	FmgrInfo *to_utf8; /* if JSON strings need converting */
 } Line;
 
-/* Bytes kept by line_keep(), padded to a whole number of pieces */
+/* Bytes kept by line_keep(), with a piece of padding after them */
 #define SPAN_PIECE 32
 
 typedef struct Span
@@ -65,8 +65,11 @@ line_reserve(Line *line, Size needed)
 static inline void
 line_put(Line *line, const char *bytes, Size len)
 {
-	memcpy(line_reserve(line, len), bytes, len);
+	char *out = line_reserve(line, len);
+
+	/* In this order, the compiler need not load the length again. */
 	line->buf->len += len;
+	memcpy(out, bytes, len);
 }
 
 static inline void
@@ -81,15 +84,25 @@ line_put_string(Line *line, const char *string)
 	line_put(line, string, strlen(string));
 }
 
+static inline Span
+span_from(Span span, Size offset)
+{
+	return (Span){span.data + offset, span.len - offset};
+}
+
 /* Spans are short, and copying whole pieces saves a call to memcpy(). */
 static inline void
 line_put_span(Line *line, Span span)
 {
-	char *out = line_reserve(line, span.len + SPAN_PIECE);
+	char *out;
 
+	if (span.len == 0)
+		return;
+
+	out = line_reserve(line, span.len + SPAN_PIECE);
+	line->buf->len += span.len;
 	for (Size done = 0; done < span.len; done += SPAN_PIECE)
 		memcpy(out + done, span.data + done, SPAN_PIECE);
-	line->buf->len += span.len;
 }
 
 static inline void
