@@ -60,17 +60,24 @@ sub per_transaction
 	return $total / $BATCH_SIZE;
 }
 
+# The whole cost has a target on pgbench, and its growth has one at 100 slots.
 sub row
 {
-	my ($workload, $name, $count, $baseline) = @_;
-	my $extra = $count - $baseline;
-	my $has_target = $name eq 'Off, 100 slots' || ($name eq 'Off, 10 slots' && $workload ne 'insert');
+	my ($workload, $name, $counts) = @_;
+	my ($count, $baseline) = @$counts{ $name, $BASELINE };
+	my $share = ($count - $baseline) / $baseline;
+	my $growth = ($count - $counts->{'Off, 10 slots'}) / $baseline;
+	my @targets;
 
-	return [ $workload, $name, thousands($count), '', '', '' ] if $name eq $BASELINE;
+	return [ $workload, $name, thousands($count), ('') x 4 ] if $name eq $BASELINE;
+
+	push @targets, verdict('share under 1%', $share < 0.01) if $name =~ /^Off/ && $workload ne 'insert';
+	push @targets, verdict('growth under 1%', $growth < 0.01) if $name eq 'Off, 100 slots';
 	return [
-		$workload, $name, thousands($count), thousands($extra),
-		sprintf('%+.2f%%', 100 * $extra / $baseline),
-		$has_target ? verdict('under 1%', $extra < 0.01 * $baseline) : ''
+		$workload, $name, thousands($count), thousands($count - $baseline),
+		sprintf('%+.2f%%', 100 * $share),
+		$name =~ /^Off, (?!10 )/ ? sprintf('%+.2f%%', 100 * $growth) : '',
+		join '; ', @targets
 	];
 }
 
@@ -92,10 +99,11 @@ sub run
 	}
 	for my $workload (@WORKLOADS)
 	{
-		push @rows, map { row($workload, $_, @{ $counts{$workload} }{ $_, $BASELINE }) } @VARIANTS;
+		push @rows, map { row($workload, $_, $counts{$workload}) } @VARIANTS;
 	}
 	table('Instructions per transaction',
-		[ 'Workload', 'Server', 'Instructions', 'Over stock replica', 'Share', 'Target' ], @rows);
+		[ 'Workload', 'Server', 'Instructions', 'Over stock replica', 'Share', 'Growth from 10 slots', 'Target' ],
+		@rows);
 	return;
 }
 
