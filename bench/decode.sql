@@ -62,10 +62,7 @@ INSERT INTO reader (name, plugin, options, peer) VALUES
 	('padding', 'decode_noop', '{}', 'wal2json'),
 	('nothing', 'decode_noop', '{}', NULL);
 
-CREATE UNLOGGED TABLE timing (position serial, load text, reader text, ms float8, cpu_ms float8);
-
-CREATE FUNCTION cpu_ms() RETURNS float8
-RETURN split_part(pg_read_file('/proc/self/schedstat'), ' ', 1)::float8 / 1e6;
+CREATE TABLE timing (position serial, memory text, load text, round integer, reader text, ms float8);
 
 CREATE FUNCTION peak_mb() RETURNS numeric
 RETURN round(substring(pg_read_file('/proc/self/status') FROM 'VmHWM:\s*(\d+)')::numeric / 1024, 1);
@@ -83,35 +80,30 @@ CREATE PROCEDURE match_padding() LANGUAGE sql AS $$
 	WHERE name = 'padding'
 $$;
 
-CREATE PROCEDURE time_peek(load text, reader text, upto pg_lsn) LANGUAGE plpgsql AS $$
+CREATE FUNCTION time_peek(reader text, upto pg_lsn) RETURNS float8 LANGUAGE plpgsql AS $$
 DECLARE
 	started timestamptz := clock_timestamp();
-	cpu float8 := cpu_ms();
 BEGIN
 	PERFORM peek(reader, upto);
-	INSERT INTO timing VALUES (DEFAULT, load, reader,
-		1000 * extract(epoch FROM clock_timestamp() - started), cpu_ms() - cpu);
+	RETURN 1000 * extract(epoch FROM clock_timestamp() - started);
 END $$;
 
-CREATE VIEW median AS
-SELECT load, reader, min(position) AS position,
-	percentile_cont(0.5) WITHIN GROUP (ORDER BY ms) AS ms,
-	percentile_cont(0.5) WITHIN GROUP (ORDER BY cpu_ms) AS cpu_ms
-FROM timing GROUP BY load, reader;
-
+-- Each ratio is to the peer's time in the same round.
 CREATE VIEW speedup AS
-SELECT m.*, p.ms / m.ms AS ratio, p.cpu_ms / m.cpu_ms AS cpu_ratio
-FROM median m JOIN reader r ON r.name = m.reader
-	LEFT JOIN median p ON p.load = m.load AND p.reader = r.peer;
+SELECT t.memory, t.load, t.reader, min(t.position) AS position,
+	percentile_cont(0.5) WITHIN GROUP (ORDER BY t.ms) AS ms,
+	percentile_cont(0.5) WITHIN GROUP (ORDER BY p.ms / t.ms) AS ratio,
+	min(p.ms / t.ms) AS lowest, max(p.ms / t.ms) AS highest
+FROM timing t JOIN reader r ON r.name = t.reader
+	LEFT JOIN timing p ON (p.memory, p.load, p.round, p.reader) = (t.memory, t.load, t.round, r.peer)
+GROUP BY 1, 2, 3;
 
 CREATE VIEW report AS
-SELECT load, reader, round(ms) AS "median ms", ratio::numeric(9,2) AS "x peer",
-	round(cpu_ms) AS "CPU ms", cpu_ratio::numeric(9,2) AS "x peer, CPU"
-FROM speedup ORDER BY position;
+SELECT memory, load, reader, round(ms) AS "median ms", ratio::numeric(9,2) AS "x peer",
+	lowest::numeric(9,2), highest::numeric(9,2)
+FROM speedup ORDER BY memory, position;
 
 CREATE VIEW summary AS
-SELECT reader AS "geometric mean, bulk loads",
-	exp(avg(ln(ratio)))::numeric(9,2) AS "x peer",
-	exp(avg(ln(cpu_ratio)))::numeric(9,2) AS "x peer, CPU"
+SELECT memory, reader, exp(avg(ln(ratio)))::numeric(9,2) AS "x peer, geometric mean of the bulk loads"
 FROM speedup WHERE load IN ('narrow', 'mixed', 'wide') AND ratio IS NOT NULL
-GROUP BY reader ORDER BY min(position);
+GROUP BY 1, 2 ORDER BY memory, min(position);
