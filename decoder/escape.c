@@ -17,6 +17,8 @@
 #include "catalog/pg_conversion.h"
 #include "catalog/pg_namespace.h"
 #include "mb/pg_wchar.h"
+#include "port/pg_bitutils.h"
+#include "port/pg_bswap.h"
 
 #include "decoder/line.h"
 
@@ -163,13 +165,13 @@ plain_prefix(Block block)
 {
 	BlockHalves found =
 		(BlockHalves) ((block < ' ') | (block == '"') | (block == '\\'));
-	int len = 0;
+	int half = (found[0] == 0);
 
 	if (likely((found[0] | found[1]) == 0))
 		return sizeof(Block);
-	while (((Block) found)[len] == 0)
-		len++;
-	return len;
+
+	/* In network order, the first byte has the highest bits. */
+	return half * 8 + 7 - pg_leftmost_one_pos64(pg_ntoh64(found[half])) / 8;
 }
 
 /* Copies bytes that are not ASCII as they are. */

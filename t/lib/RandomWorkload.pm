@@ -51,6 +51,20 @@ sub long_text
 		"(SELECT string_agg(md5(g::text), '''') FROM generate_series(1, 150) g)");
 }
 
+# jsonb stores an offset for every 32nd child, so some containers have more.
+sub random_json
+{
+	my ($depth) = @_;
+
+	return pick('null', 'true', 'false', '-1.50', '1e30', '""', '"odd"', q{"it's \\"\\n"})
+	  if $depth == 0 || rand() < 0.2;
+
+	my @children = map { random_json($depth - 1) } 1 .. pick(0, 1, 2, 17, 33);
+
+	return '[' . join(',', @children) . ']' if rand() < 0.5;
+	return '{' . join(',', map { qq{"$_":$children[$_]} } 0 .. $#children) . '}';
+}
+
 sub one_of
 {
 	my @values = @_;
@@ -98,7 +112,7 @@ my %values_of = (
 	'jsonb' => sub {
 		pick(
 			'jsonb_build_object(' . any_text() . ', ARRAY[1.50, NULL], 2, true)',
-			'to_jsonb(' . long_text() . ')', "'{}'", "'[[], {\"a\": {}}, 3]'");
+			'to_jsonb(' . long_text() . ')', map { literal(random_json($_)) } 0 .. 2);
 	},
 	'inet' => one_of('192.0.2.1/24', '2001:db8::1'),
 	'macaddr' => one_of('08:00:2b:01:02:03'),
