@@ -32,6 +32,23 @@ typedef uint64 BlockHalves __attribute__((vector_size(16)));
 /* Room for one converted character, which may be two code points */
 #define UTF8_BUFFER_SIZE (MAX_MULTIBYTE_CHAR_LEN * MAX_CONVERSION_GROWTH + 1)
 
+/* A quick test for text that neither kind of string needs to escape */
+bool
+line_is_short_and_plain(const char *text, Size len)
+{
+	if (len > 2 * sizeof(Block))
+		return false;
+	for (Size i = 0; i < len; i++)
+	{
+		unsigned char c = text[i];
+
+		/* The first range has both kinds of quote. */
+		if ((c <= '\'' && c != ' ') || c == '\\' || IS_HIGHBIT_SET(c))
+			return false;
+	}
+	return true;
+}
+
 void
 line_escape_sql(Line *line, const char *text, Size len)
 {
@@ -201,7 +218,7 @@ escape_json_bytes(Line *line, const char *text, Size len)
 		}
 		while (text < stop)
 			out = escape_byte(out, *text++);
-		line->buf->len = out - line->buf->data;
+		line_advance(line, out);
 	}
 }
 

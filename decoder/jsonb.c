@@ -11,10 +11,17 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "utils/builtins.h"
 #include "utils/jsonb.h"
 
 #include "decoder/values.h"
+
+/* The document is itself the inside of a string, in SQL or in JSON. */
+typedef struct Writer
+{
+	Line *line;
+	Escaper escape;
+	StringInfoData scratch; /* its data is NULL until needed */
+} Writer;
 
 /* A position among the children of a container */
 typedef struct Cursor
@@ -24,28 +31,57 @@ typedef struct Cursor
 	uint32 offset;	  /* of this child's data */
 } Cursor;
 
-static void put_container(Line *line, const JsonbContainer *container);
+static void put_container(Writer *writer, const JsonbContainer *container);
+
+static inline void
+put_quote(Writer *writer)
+{
+	if (writer->escape == line_escape_json)
+		line_put_string(writer->line, "\\\"");
+	else
+		line_put_char(writer->line, '"');
+}
+
+static void
+put_escaped_twice(Writer *writer, const char *text, Size len)
+{
+	StringInfo scratch = &writer->scratch;
+	Line once = {.buf = scratch, .table = writer->line->table};
+
+	if (scratch->data == NULL)
+		initStringInfo(scratch);
+	resetStringInfo(scratch);
+	line_escape_json(&once, text, len);
+	writer->escape(writer->line, scratch->data, scratch->len);
+}
+
+static inline void
+put_string(Writer *writer, const char *text, Size len)
+{
+	put_quote(writer);
+	if (line_is_short_and_plain(text, len))
+		line_put(writer->line, text, len);
+	else
+		put_escaped_twice(writer, text, len);
+	put_quote(writer);
+}
 
 /* Writes the child at the cursor, and moves on to the next. */
 static inline void
-put_child(Line *line, Cursor *cursor)
+put_child(Writer *writer, Cursor *cursor)
 {
+	Line *line = writer->line;
 	JEntry entry = *cursor->entry++;
 	uint32 start = cursor->offset;
 	const char *aligned = cursor->data + INTALIGN(start);
 
 	JBE_ADVANCE_OFFSET(cursor->offset, entry);
 	if (JBE_ISSTRING(entry))
-	{
-		line_put_char(line, '"');
-		line_escape_json(line, cursor->data + start, cursor->offset - start);
-		line_put_char(line, '"');
-	}
+		put_string(writer, cursor->data + start, cursor->offset - start);
 	else if (JBE_ISNUMERIC(entry))
-		line_put_string(line, DatumGetCString(DirectFunctionCall1(
-								  numeric_out, PointerGetDatum(aligned))));
+		value_put_numeric(line, PointerGetDatum(aligned));
 	else if (JBE_ISCONTAINER(entry))
-		put_container(line, (const JsonbContainer *) aligned);
+		put_container(writer, (const JsonbContainer *) aligned);
 	else if (JBE_ISBOOL(entry))
 		line_put_string(line, JBE_ISBOOL_TRUE(entry) ? "true" : "false");
 	else
@@ -53,8 +89,9 @@ put_child(Line *line, Cursor *cursor)
 }
 
 static void
-put_container(Line *line, const JsonbContainer *container)
+put_container(Writer *writer, const JsonbContainer *container)
 {
+	Line *line = writer->line;
 	bool is_object = JsonContainerIsObject(container);
 	int size = JsonContainerSize(container);
 
@@ -68,7 +105,7 @@ put_container(Line *line, const JsonbContainer *container)
 	check_stack_depth();
 	if (JsonContainerIsScalar(container))
 	{
-		put_child(line, &values);
+		put_child(writer, &values);
 		return;
 	}
 
@@ -79,22 +116,18 @@ put_container(Line *line, const JsonbContainer *container)
 			line_put_string(line, ", ");
 		if (is_object)
 		{
-			put_child(line, &keys);
+			put_child(writer, &keys);
 			line_put_string(line, ": ");
 		}
-		put_child(line, &values);
+		put_child(writer, &values);
 	}
 	line_put_char(line, is_object ? '}' : ']');
 }
 
-/* The document is then escaped as a whole, like any other string. */
 void
 value_put_jsonb(Line *line, Datum value, Escaper escape)
 {
-	StringInfoData buf;
-	Line document = {.buf = &buf, .table = line->table};
+	Writer writer = {.line = line, .escape = escape};
 
-	initStringInfo(&buf);
-	put_container(&document, &DatumGetJsonbP(value)->root);
-	escape(line, buf.data, buf.len);
+	put_container(&writer, &DatumGetJsonbP(value)->root);
 }

@@ -48,6 +48,7 @@ extern Span line_keep(Line *line, int start, MemoryContext context);
 /* escape.c */
 extern void line_escape_sql(Line *line, const char *text, Size len);
 extern void line_escape_json(Line *line, const char *text, Size len);
+extern bool line_is_short_and_plain(const char *text, Size len);
 extern void line_prepare_json(Line *line);
 extern bool line_is_json_text(Line *line, const char *bytes, Size len);
 
@@ -60,6 +61,13 @@ line_reserve(Line *line, Size needed)
 	if (unlikely(needed >= (Size) (buf->maxlen - buf->len)))
 		line_enlarge(line, needed);
 	return buf->data + buf->len;
+}
+
+/* Takes what was written into the reserved room, up to "end". */
+static inline void
+line_advance(Line *line, const char *end)
+{
+	line->buf->len = end - line->buf->data;
 }
 
 static inline void

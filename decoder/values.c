@@ -13,11 +13,8 @@
 
 #include "catalog/pg_type.h"
 #include "common/shortest_dec.h"
-#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/bytea.h"
-#include "utils/date.h"
-#include "utils/datetime.h"
 #include "utils/float.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -110,41 +107,6 @@ put_float8(Line *line, float8 value)
 	line->buf->len += double_to_shortest_decimal_bufn(value, digits);
 }
 
-/* These two return false for what is best left to the output function. */
-static bool
-put_iso_date(Line *line, DateADT date)
-{
-	struct pg_tm tm;
-	char *out;
-
-	if (DateStyle != USE_ISO_DATES || DATE_NOT_FINITE(date))
-		return false;
-
-	j2date(date + POSTGRES_EPOCH_JDATE, &tm.tm_year, &tm.tm_mon, &tm.tm_mday);
-	out = line_reserve(line, MAXDATELEN);
-	EncodeDateOnly(&tm, USE_ISO_DATES, out);
-	line->buf->len += strlen(out);
-	return true;
-}
-
-static bool
-put_iso_timestamp(Line *line, Timestamp time, bool zoned)
-{
-	struct pg_tm tm;
-	fsec_t fsec;
-	int offset = 0;
-	char *out;
-
-	if (DateStyle != USE_ISO_DATES || TIMESTAMP_NOT_FINITE(time) ||
-		timestamp2tm(time, zoned ? &offset : NULL, &tm, &fsec, NULL, NULL))
-		return false;
-
-	out = line_reserve(line, MAXDATELEN);
-	EncodeDateTime(&tm, fsec, zoned, offset, NULL, USE_ISO_DATES, out);
-	line->buf->len += strlen(out);
-	return true;
-}
-
 void
 value_put(Line *line, ValueType *type, Datum value, Escaper escape)
 {
@@ -160,6 +122,9 @@ value_put(Line *line, ValueType *type, Datum value, Escaper escape)
 			return;
 		case F_INT8OUT:
 			put_integer(line, DatumGetInt64(value));
+			return;
+		case F_NUMERIC_OUT:
+			value_put_numeric(line, value);
 			return;
 		case F_UUID_OUT:
 			put_uuid(line, DatumGetUUIDP(value));
@@ -179,13 +144,13 @@ value_put(Line *line, ValueType *type, Datum value, Escaper escape)
 			put_float8(line, DatumGetFloat8(value));
 			return;
 		case F_DATE_OUT:
-			if (put_iso_date(line, DatumGetDateADT(value)))
+			if (value_put_date(line, value))
 				return;
 			break;
 		case F_TIMESTAMP_OUT:
 		case F_TIMESTAMPTZ_OUT:
-			if (put_iso_timestamp(line, DatumGetTimestamp(value),
-								  type->output.fn_oid == F_TIMESTAMPTZ_OUT))
+			if (value_put_timestamp(line, value,
+									type->output.fn_oid == F_TIMESTAMPTZ_OUT))
 				return;
 			break;
 		case F_BYTEAOUT:

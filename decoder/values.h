@@ -33,6 +33,13 @@ extern void value_put(Line *line, ValueType *type, Datum value,
 					  Escaper escape);
 extern void value_put_hex(Line *line, Datum value);
 
+/* dates.c */
+extern bool value_put_date(Line *line, Datum value);
+extern bool value_put_timestamp(Line *line, Datum value, bool zoned);
+
+/* numeric.c */
+extern void value_put_numeric(Line *line, Datum value);
+
 /* jsonb.c */
 extern void value_put_jsonb(Line *line, Datum value, Escaper escape);
 
