@@ -54,8 +54,8 @@ value_put_numeric(Line *line, Datum value)
 
 	if (!IS_SHORT(header))
 	{
-		line_put_string(
-			line, DatumGetCString(DirectFunctionCall1(numeric_out, value)));
+		line_put_string(line, DatumGetCString(DirectFunctionCall1(
+								  numeric_out, PointerGetDatum(stored))));
 		return;
 	}
 
