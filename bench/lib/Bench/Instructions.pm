@@ -60,7 +60,7 @@ sub per_transaction
 	return $total / $BATCH_SIZE;
 }
 
-# The whole cost has a target on pgbench, and its growth has one at 100 slots.
+# The whole cost has a target on pgbench and at 100 slots, where growth has one too.
 sub row
 {
 	my ($workload, $name, $counts) = @_;
@@ -71,7 +71,8 @@ sub row
 
 	return [ $workload, $name, thousands($count), ('') x 4 ] if $name eq $BASELINE;
 
-	push @targets, verdict('share under 1%', $share < 0.01) if $name =~ /^Off/ && $workload ne 'insert';
+	push @targets, verdict('share under 1%', $share < 0.01)
+	  if $name eq 'Off, 100 slots' || ($name =~ /^Off/ && $workload ne 'insert');
 	push @targets, verdict('growth under 1%', $growth < 0.01) if $name eq 'Off, 100 slots';
 	return [
 		$workload, $name, thousands($count), thousands($count - $baseline),
