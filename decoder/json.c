@@ -199,7 +199,7 @@ json_boundary(Decoder *decoder, ReorderBufferTXN *txn, Boundary boundary)
 	line_put_char(line, '}');
 }
 
-static inline void
+static pg_attribute_always_inline void
 put_value(Decoder *decoder, ValueType *type, Datum value)
 {
 	Line *line = &decoder->line;
@@ -231,7 +231,7 @@ put_value(Decoder *decoder, ValueType *type, Datum value)
 }
 
 /* Leaves the object open, for the next column or close_columns() to close. */
-static inline void
+static pg_attribute_always_inline void
 put_column(Decoder *decoder, Column *column, const Row *row, bool *first)
 {
 	Line *line = &decoder->line;

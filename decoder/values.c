@@ -22,6 +22,8 @@
 
 #include "decoder/values.h"
 
+#define UUID_TEXT_LENGTH 36
+
 static Literal
 literal_of(Oid typid)
 {
@@ -48,46 +50,108 @@ literal_of(Oid typid)
 	}
 }
 
-void
-value_type_init(ValueType *type, Oid typid, MemoryContext context)
+static void
+put_by_output_function(Line *line, ValueType *type, Datum value,
+					   Escaper escape)
 {
-	Oid output;
+	const char *string = OutputFunctionCall(&type->output, value);
 
-	getTypeOutputInfo(typid, &output, &type->is_varlena);
-	fmgr_info_cxt(output, &type->output, context);
-	type->literal = literal_of(typid);
+	escape(line, string, strlen(string));
 }
 
-static void
+static inline void
 put_integer(Line *line, int64 value)
 {
 	char *digits = line_reserve(line, MAXINT8LEN + 1);
 
-	line->buf->len += pg_lltoa(value, digits);
+	line_advance(line, digits + pg_lltoa(value, digits));
 }
 
 static void
-put_uuid(Line *line, const pg_uuid_t *uuid)
+put_int2(Line *line, ValueType *type, Datum value, Escaper escape)
 {
-	static const char digits[] = "0123456789abcdef";
-	char *out = line_reserve(line, UUID_LEN * 2 + 4);
+	put_integer(line, DatumGetInt16(value));
+}
 
+static void
+put_int4(Line *line, ValueType *type, Datum value, Escaper escape)
+{
+	put_integer(line, DatumGetInt32(value));
+}
+
+static void
+put_int8(Line *line, ValueType *type, Datum value, Escaper escape)
+{
+	put_integer(line, DatumGetInt64(value));
+}
+
+static void
+put_float8(Line *line, ValueType *type, Datum value, Escaper escape)
+{
+	char *digits = line_reserve(line, DOUBLE_SHORTEST_DECIMAL_LEN);
+
+	if (extra_float_digits < 1)
+		put_by_output_function(line, type, value, escape);
+	else
+		line_advance(line, digits + double_to_shortest_decimal_bufn(
+										DatumGetFloat8(value), digits));
+}
+
+static void
+put_numeric(Line *line, ValueType *type, Datum value, Escaper escape)
+{
+	value_put_numeric(line, value);
+}
+
+static void
+put_uuid(Line *line, ValueType *type, Datum value, Escaper escape)
+{
+	/* Where each byte goes */
+	static const uint8 places[UUID_LEN] = {0,  2,  4,  6,  9,  11, 14, 16,
+										   19, 21, 24, 26, 28, 30, 32, 34};
+	static const char digits[] = "0123456789abcdef";
+	const pg_uuid_t *uuid = DatumGetUUIDP(value);
+	char *out = line_reserve(line, UUID_TEXT_LENGTH);
+
+	memset(out, '-', UUID_TEXT_LENGTH);
 	for (int i = 0; i < UUID_LEN; i++)
 	{
-		if (i == 4 || i == 6 || i == 8 || i == 10)
-			*out++ = '-';
-		*out++ = digits[uuid->data[i] >> 4];
-		*out++ = digits[uuid->data[i] & 0xF];
+		uint8 byte = uuid->data[i];
+
+		out[places[i]] = digits[byte >> 4];
+		out[places[i] + 1] = digits[byte & 0xF];
 	}
-	line->buf->len += UUID_LEN * 2 + 4;
+	line_advance(line, out + UUID_TEXT_LENGTH);
 }
 
 static void
-put_text(Line *line, Datum value, Escaper escape)
+put_text(Line *line, ValueType *type, Datum value, Escaper escape)
 {
 	const text *string = DatumGetTextPP(value);
 
 	escape(line, VARDATA_ANY(string), VARSIZE_ANY_EXHDR(string));
+}
+
+static void
+put_jsonb(Line *line, ValueType *type, Datum value, Escaper escape)
+{
+	value_put_jsonb(line, value, escape);
+}
+
+static void
+put_date(Line *line, ValueType *type, Datum value, Escaper escape)
+{
+	if (!value_put_date(line, value))
+		put_by_output_function(line, type, value, escape);
+}
+
+static void
+put_timestamp(Line *line, ValueType *type, Datum value, Escaper escape)
+{
+	bool zoned = (type->output.fn_oid == F_TIMESTAMPTZ_OUT);
+
+	if (!value_put_timestamp(line, value, zoned))
+		put_by_output_function(line, type, value, escape);
 }
 
 /* Writes a bytea in hex, without the leading \x. */
@@ -100,67 +164,61 @@ value_put_hex(Line *line, Datum value)
 }
 
 static void
-put_float8(Line *line, float8 value)
+put_bytea(Line *line, ValueType *type, Datum value, Escaper escape)
 {
-	char *digits = line_reserve(line, DOUBLE_SHORTEST_DECIMAL_LEN);
-
-	line->buf->len += double_to_shortest_decimal_bufn(value, digits);
+	if (bytea_output != BYTEA_OUTPUT_HEX)
+		put_by_output_function(line, type, value, escape);
+	else
+	{
+		escape(line, "\\x", 2);
+		value_put_hex(line, value);
+	}
 }
 
-void
-value_put(Line *line, ValueType *type, Datum value, Escaper escape)
+/* The choice must not depend on settings, which can change between rows. */
+static ValueWriter
+writer_for(Oid output)
 {
-	const char *string;
-
-	switch (type->output.fn_oid)
+	switch (output)
 	{
 		case F_INT2OUT:
-			put_integer(line, DatumGetInt16(value));
-			return;
+			return put_int2;
 		case F_INT4OUT:
-			put_integer(line, DatumGetInt32(value));
-			return;
+			return put_int4;
 		case F_INT8OUT:
-			put_integer(line, DatumGetInt64(value));
-			return;
+			return put_int8;
+		case F_FLOAT8OUT:
+			return put_float8;
 		case F_NUMERIC_OUT:
-			value_put_numeric(line, value);
-			return;
+			return put_numeric;
 		case F_UUID_OUT:
-			put_uuid(line, DatumGetUUIDP(value));
-			return;
+			return put_uuid;
 		case F_TEXTOUT:
 		case F_VARCHAROUT:
 		case F_BPCHAROUT:
 		case F_JSON_OUT:
-			put_text(line, value, escape);
-			return;
+			return put_text;
 		case F_JSONB_OUT:
-			value_put_jsonb(line, value, escape);
-			return;
-		case F_FLOAT8OUT:
-			if (extra_float_digits < 1)
-				break;
-			put_float8(line, DatumGetFloat8(value));
-			return;
+			return put_jsonb;
 		case F_DATE_OUT:
-			if (value_put_date(line, value))
-				return;
-			break;
+			return put_date;
 		case F_TIMESTAMP_OUT:
 		case F_TIMESTAMPTZ_OUT:
-			if (value_put_timestamp(line, value,
-									type->output.fn_oid == F_TIMESTAMPTZ_OUT))
-				return;
-			break;
+			return put_timestamp;
 		case F_BYTEAOUT:
-			if (bytea_output != BYTEA_OUTPUT_HEX)
-				break;
-			escape(line, "\\x", 2);
-			value_put_hex(line, value);
-			return;
+			return put_bytea;
+		default:
+			return put_by_output_function;
 	}
+}
 
-	string = OutputFunctionCall(&type->output, value);
-	escape(line, string, strlen(string));
+void
+value_type_init(ValueType *type, Oid typid, MemoryContext context)
+{
+	Oid output;
+
+	getTypeOutputInfo(typid, &output, &type->is_varlena);
+	fmgr_info_cxt(output, &type->output, context);
+	type->literal = literal_of(typid);
+	type->writer = writer_for(output);
 }

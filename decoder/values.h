@@ -21,16 +21,19 @@ typedef enum Literal
 	LITERAL_STRING
 } Literal;
 
-typedef struct ValueType
+typedef struct ValueType ValueType;
+typedef void (*ValueWriter)(Line *line, ValueType *type, Datum value,
+							Escaper escape);
+
+struct ValueType
 {
 	Literal literal;
 	bool is_varlena;
+	ValueWriter writer;
 	FmgrInfo output;
-} ValueType;
+};
 
 extern void value_type_init(ValueType *type, Oid typid, MemoryContext context);
-extern void value_put(Line *line, ValueType *type, Datum value,
-					  Escaper escape);
 extern void value_put_hex(Line *line, Datum value);
 
 /* dates.c */
@@ -42,6 +45,12 @@ extern void value_put_numeric(Line *line, Datum value);
 
 /* jsonb.c */
 extern void value_put_jsonb(Line *line, Datum value, Escaper escape);
+
+static inline void
+value_put(Line *line, ValueType *type, Datum value, Escaper escape)
+{
+	type->writer(line, type, value, escape);
+}
 
 static inline bool
 value_is_number(const ValueType *type)
