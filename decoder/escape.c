@@ -17,14 +17,12 @@
 #include "catalog/pg_conversion.h"
 #include "catalog/pg_namespace.h"
 #include "mb/pg_wchar.h"
-#include "port/pg_bitutils.h"
-#include "port/pg_bswap.h"
 
+#include "decoder/blocks.h"
 #include "decoder/line.h"
 
-/* The compiler uses vector instructions for these where there are any. */
-typedef uint8 Block __attribute__((vector_size(16)));
-typedef uint64 BlockHalves __attribute__((vector_size(16)));
+/* How many bytes we make room for at once */
+#define CHUNK 2048
 
 /* One byte can become \u001f. */
 #define JSON_GROWTH 6
@@ -36,7 +34,7 @@ typedef uint64 BlockHalves __attribute__((vector_size(16)));
 bool
 line_is_short_and_plain(const char *text, Size len)
 {
-	if (len > 2 * sizeof(Block))
+	if (len > 2 * BLOCK)
 		return false;
 	for (Size i = 0; i < len; i++)
 	{
@@ -176,49 +174,66 @@ escape_byte(char *out, char c)
 	return out;
 }
 
-/* How many bytes at the start of the block need no escaping? */
-static inline int
-plain_prefix(Block block)
+/* Writes up to JSON_GROWTH bytes for each one, and returns their end. */
+static inline char *
+escape_chunk(char *out, const char *text, const char *end)
 {
-	BlockHalves found =
-		(BlockHalves) ((block < ' ') | (block == '"') | (block == '\\'));
-	int half = (found[0] == 0);
+	bool has_block = (end - text >= BLOCK);
 
-	if (likely((found[0] | found[1]) == 0))
-		return sizeof(Block);
+	while (end - text >= BLOCK)
+	{
+		const char *stop;
 
-	/* In network order, the first byte has the highest bits. */
-	return half * 8 + 7 - pg_leftmost_one_pos64(pg_ntoh64(found[half])) / 8;
+		while (end - text >= STRIDE && copy_stride(out, text))
+		{
+			/*
+			 * The rows of a large transaction have left the CPU's cache.  Past
+			 * this one is usually the next, and a wrong guess cannot fault.
+			 */
+			__builtin_prefetch((const void *) ((uintptr_t) text + CHUNK));
+			text += STRIDE;
+			out += STRIDE;
+		}
+
+		/* Go by blocks through the stride that failed, or what is left. */
+		stop = text + Min(STRIDE, end - text - (BLOCK - 1));
+		while (text < stop)
+		{
+			BlockHalves found = copy_block(out, text);
+			int plain = is_plain(found) ? BLOCK : plain_prefix(found);
+
+			text += plain;
+			out += plain;
+			if (unlikely(plain < BLOCK))
+				out = escape_byte(out, *text++);
+		}
+	}
+
+	/* If the last block is plain, it only writes over a copy of itself. */
+	if (has_block && is_plain(find_escapes(load_block(end - BLOCK))))
+	{
+		out += end - text;
+		memcpy(out - BLOCK, end - BLOCK, BLOCK);
+		return out;
+	}
+	while (text < end)
+		out = escape_byte(out, *text++);
+	return out;
 }
 
 /* Copies bytes that are not ASCII as they are. */
 static void
 escape_json_bytes(Line *line, const char *text, Size len)
 {
-	const char *end = text + len;
-
-	while (text < end)
+	while (len > 0)
 	{
 		/* Room for the worst case, but not for six times a long value */
-		const char *stop = text + Min(end - text, 128 * sizeof(Block));
-		char *out = line_reserve(line, (stop - text) * JSON_GROWTH);
+		Size size = Min(len, CHUNK);
+		char *out = line_reserve(line, size * JSON_GROWTH);
 
-		while (stop - text >= sizeof(Block))
-		{
-			Block block;
-			int plain;
-
-			memcpy(&block, text, sizeof(Block));
-			memcpy(out, &block, sizeof(Block));
-			plain = plain_prefix(block);
-			text += plain;
-			out += plain;
-			if (unlikely(plain < sizeof(Block)))
-				out = escape_byte(out, *text++);
-		}
-		while (text < stop)
-			out = escape_byte(out, *text++);
-		line_advance(line, out);
+		line_advance(line, escape_chunk(out, text, text + size));
+		text += size;
+		len -= size;
 	}
 }
 

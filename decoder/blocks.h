@@ -1,0 +1,81 @@
+/*-------------------------------------------------------------------------
+ *
+ * blocks.h
+ *	  Finding the bytes that a JSON string must escape, many at a time.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef DECODER_BLOCKS_H
+#define DECODER_BLOCKS_H
+
+#include "port/pg_bitutils.h"
+#include "port/pg_bswap.h"
+
+/* How many bytes we compare at once, and how many we branch on */
+#define BLOCK 16
+#define STRIDE (4 * BLOCK)
+
+/* The compiler uses vector instructions for these where there are any. */
+typedef int8 Block __attribute__((vector_size(BLOCK)));
+typedef uint64 BlockHalves __attribute__((vector_size(BLOCK)));
+
+static inline Block
+load_block(const char *text)
+{
+	Block block;
+
+	memcpy(&block, text, BLOCK);
+	return block;
+}
+
+/* Returns ones in each byte that needs escaping. */
+static inline BlockHalves
+find_escapes(Block block)
+{
+	/*
+	 * Flipping 0x02 puts '"' right after the control characters, and flipping
+	 * 0x80 makes them the lowest signed values, so one comparison finds all.
+	 */
+	return (BlockHalves) (((block ^ (int8) 0x82) <= (int8) ('"' ^ 0x82)) |
+						  (block == '\\'));
+}
+
+static inline BlockHalves
+copy_block(char *out, const char *text)
+{
+	Block block = load_block(text);
+
+	memcpy(out, &block, BLOCK);
+	return find_escapes(block);
+}
+
+static inline bool
+is_plain(BlockHalves found)
+{
+	return (found[0] | found[1]) == 0;
+}
+
+/* Copies STRIDE bytes, and returns whether none of them needs escaping. */
+static inline bool
+copy_stride(char *out, const char *text)
+{
+	BlockHalves found = {0, 0};
+
+#pragma GCC unroll 4
+	for (int i = 0; i < STRIDE; i += BLOCK)
+		found |= copy_block(out + i, text + i);
+	return is_plain(found);
+}
+
+/* How many bytes come before the first that was found? */
+static inline int
+plain_prefix(BlockHalves found)
+{
+	int half = (found[0] == 0);
+
+	/* In network order, the first byte has the highest bits. */
+	return half * 8 + 7 -
+		   pg_leftmost_one_pos64(pg_ntoh64(half ? found[1] : found[0])) / 8u;
+}
+
+#endif /* DECODER_BLOCKS_H */
