@@ -62,7 +62,12 @@ INSERT INTO reader (name, plugin, options, peer) VALUES
 	('padding', 'decode_noop', '{}', 'wal2json'),
 	('nothing', 'decode_noop', '{}', NULL);
 
-CREATE TABLE timing (position serial, memory text, load text, round integer, reader text, ms float8);
+CREATE TABLE timing (position serial, call integer, load text, round integer, reader text, ms float8);
+
+CREATE PROCEDURE record(load text, round integer, reader text, calls float8[]) LANGUAGE sql AS $$
+	INSERT INTO timing (call, load, round, reader, ms)
+	SELECT call, load, round, reader, ms FROM unnest(calls) WITH ORDINALITY calls (ms, call)
+$$;
 
 CREATE FUNCTION peak_mb() RETURNS numeric
 RETURN round(substring(pg_read_file('/proc/self/status') FROM 'VmHWM:\s*(\d+)')::numeric / 1024, 1);
@@ -88,22 +93,25 @@ BEGIN
 	RETURN 1000 * extract(epoch FROM clock_timestamp() - started);
 END $$;
 
--- Each ratio is to the peer's time in the same round.
+-- Each ratio is to the peer's time in the same round.  The 95% confidence
+-- interval of their median leaves out so many at either end.
 CREATE VIEW speedup AS
-SELECT t.memory, t.load, t.reader, min(t.position) AS position,
+SELECT t.call, t.load, t.reader, min(t.position) AS position,
 	percentile_cont(0.5) WITHIN GROUP (ORDER BY t.ms) AS ms,
 	percentile_cont(0.5) WITHIN GROUP (ORDER BY p.ms / t.ms) AS ratio,
-	min(p.ms / t.ms) AS lowest, max(p.ms / t.ms) AS highest
+	array_agg(p.ms / t.ms ORDER BY p.ms / t.ms) AS ratios,
+	greatest(0, floor((count(*) - 1 - 1.96 * sqrt(count(*))) / 2)) AS outside
 FROM timing t JOIN reader r ON r.name = t.reader
-	LEFT JOIN timing p ON (p.memory, p.load, p.round, p.reader) = (t.memory, t.load, t.round, r.peer)
+	LEFT JOIN timing p ON (p.call, p.load, p.round, p.reader) = (t.call, t.load, t.round, r.peer)
 GROUP BY 1, 2, 3;
 
 CREATE VIEW report AS
-SELECT memory, load, reader, round(ms) AS "median ms", ratio::numeric(9,2) AS "x peer",
-	lowest::numeric(9,2), highest::numeric(9,2)
-FROM speedup ORDER BY memory, position;
+SELECT call, load, reader, round(ms) AS "median ms", ratio::numeric(9,2) AS "x peer",
+	ratios[1 + outside]::numeric(9,2) AS "95% from",
+	ratios[cardinality(ratios) - outside]::numeric(9,2) AS "to"
+FROM speedup ORDER BY call, position;
 
 CREATE VIEW summary AS
-SELECT memory, reader, exp(avg(ln(ratio)))::numeric(9,2) AS "x peer, geometric mean of the bulk loads"
+SELECT call, reader, exp(avg(ln(ratio)))::numeric(9,2) AS "x peer, geometric mean of the bulk loads"
 FROM speedup WHERE load IN ('narrow', 'mixed', 'wide') AND ratio IS NOT NULL
-GROUP BY 1, 2 ORDER BY memory, min(position);
+GROUP BY 1, 2 ORDER BY call, min(position);
