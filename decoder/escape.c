@@ -24,6 +24,9 @@
 /* How many bytes we make room for at once */
 #define CHUNK 2048
 
+/* How many bytes ahead we prefetch */
+#define LOOKAHEAD 2048
+
 /* One byte can become \u001f. */
 #define JSON_GROWTH 6
 
@@ -190,7 +193,7 @@ escape_chunk(char *out, const char *text, const char *end)
 			 * The rows of a large transaction have left the CPU's cache.  Past
 			 * this one is usually the next, and a wrong guess cannot fault.
 			 */
-			__builtin_prefetch((const void *) ((uintptr_t) text + CHUNK));
+			__builtin_prefetch((const void *) ((uintptr_t) text + LOOKAHEAD));
 			text += STRIDE;
 			out += STRIDE;
 		}

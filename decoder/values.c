@@ -88,13 +88,15 @@ put_int8(Line *line, ValueType *type, Datum value, Escaper escape)
 static void
 put_float8(Line *line, ValueType *type, Datum value, Escaper escape)
 {
-	char *digits = line_reserve(line, DOUBLE_SHORTEST_DECIMAL_LEN);
-
 	if (extra_float_digits < 1)
 		put_by_output_function(line, type, value, escape);
 	else
+	{
+		char *digits = line_reserve(line, DOUBLE_SHORTEST_DECIMAL_LEN);
+
 		line_advance(line, digits + double_to_shortest_decimal_bufn(
 										DatumGetFloat8(value), digits));
+	}
 }
 
 static void
