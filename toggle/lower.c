@@ -6,7 +6,7 @@
  * Every process rests at "logical".  A transaction lowers its own process,
  * until it ends, after three steps in this order:
  *
- * 1. It has a top-level XID.
+ * 1. It has an XID that other processes can see running.
  * 2. It finds no slot that needs decoding.
  * 3. It finds that the level announced in WAL is "replica".
  *
@@ -21,6 +21,10 @@
  * before that announcement.  So either step 3 sees the flag cleared, or the
  * XID is older than the announcement and than every slot that follows it.
  *
+ * The level goes back to "logical" as soon as the XID stops running.  Core
+ * withdraws it before it calls our callback at commit, abort and prepare, so
+ * no later hook can pass step 1 until the next transaction has its own.
+ *
  * Nobody is signalled and nobody is waited for.  A write that no hook sees
  * costs WAL, not data.
  *
@@ -32,6 +36,7 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "replication/logicalworker.h"
+#include "storage/proc.h"
 
 #include "toggle/toggle.h"
 
@@ -45,7 +50,11 @@ toggle_lower(void)
 	if (!toggle_could_lower())
 		return;
 
-	if (!TransactionIdIsValid(GetTopTransactionIdIfAny()))
+	/*
+	 * Not GetTopTransactionIdIfAny(), which still answers in a failed block,
+	 * after the abort and with no callback left to restore the level.
+	 */
+	if (!TransactionIdIsValid(MyProc->xid))
 		return;
 	pg_memory_barrier();
 
