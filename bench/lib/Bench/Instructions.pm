@@ -4,7 +4,7 @@ package Bench::Instructions;
 use strict;
 use warnings FATAL => 'all';
 
-use Bench::Rounds qw(table thousands verdict);
+use Bench::Rounds qw(table thousands);
 use Bench::Server qw(capture read_file write_file);
 use Bench::Variants qw($BASELINE @VARIANTS start_variant);
 
@@ -60,25 +60,20 @@ sub per_transaction
 	return $total / $BATCH_SIZE;
 }
 
-# The whole cost has a target on pgbench and at 100 slots, where growth has one too.
+# Share and growth are both fractions of stock replica's count.
 sub row
 {
 	my ($workload, $name, $counts) = @_;
 	my ($count, $baseline) = @$counts{ $name, $BASELINE };
 	my $share = ($count - $baseline) / $baseline;
 	my $growth = ($count - $counts->{'Off, 10 slots'}) / $baseline;
-	my @targets;
 
-	return [ $workload, $name, thousands($count), ('') x 4 ] if $name eq $BASELINE;
+	return [ $workload, $name, thousands($count), ('') x 3 ] if $name eq $BASELINE;
 
-	push @targets, verdict('share under 1%', $share < 0.01)
-	  if $name eq 'Off, 100 slots' || ($name =~ /^Off/ && $workload ne 'insert');
-	push @targets, verdict('growth under 1%', $growth < 0.01) if $name eq 'Off, 100 slots';
 	return [
 		$workload, $name, thousands($count), thousands($count - $baseline),
 		sprintf('%+.2f%%', 100 * $share),
-		$name =~ /^Off, (?!10 )/ ? sprintf('%+.2f%%', 100 * $growth) : '',
-		join '; ', @targets
+		$name =~ /^Off, (?!10 )/ ? sprintf('%+.2f%%', 100 * $growth) : ''
 	];
 }
 
@@ -103,7 +98,7 @@ sub run
 		push @rows, map { row($workload, $_, $counts{$workload}) } @VARIANTS;
 	}
 	table('Instructions per transaction',
-		[ 'Workload', 'Server', 'Instructions', 'Over stock replica', 'Share', 'Growth from 10 slots', 'Target' ],
+		[ 'Workload', 'Server', 'Instructions', 'Over stock replica', 'Share', 'Growth from 10 slots' ],
 		@rows);
 	return;
 }

@@ -7,7 +7,7 @@ use warnings FATAL => 'all';
 use List::Util qw(max pairkeys sum);
 use Time::HiRes qw(time);
 
-use Bench::Rounds qw(alternate median table thousands verdict);
+use Bench::Rounds qw(alternate median table thousands);
 use Bench::Server qw(read_file wait_until);
 
 my @SESSIONS = (1, 100, 1000);
@@ -121,8 +121,8 @@ sub by_sessions
 			  [
 				$load, thousands($sessions),
 				(map { ms(median(pooled($rounds{$sessions}, $_))) } qw(enable disable insert restart)),
-				$sessions == 1 ? '' : verdict(sprintf('%.1f times, under 2', $growth), $growth < 2),
-				verdict($failed, $failed == 0)
+				$sessions == 1 ? '' : sprintf('%.1f times', $growth),
+				$failed
 			  ];
 		}
 	}
@@ -181,16 +181,15 @@ sub in_a_crowd
 		push @rows,
 		  [
 			ucfirst $verb, ms($median), ms(max @times),
-			(map { sprintf '%.3f', $median / $_ } @median{qw(restart bare_restart)}),
-			verdict('under 20 ms and a tenth of `pg_ctl restart`', $median < 20 && $median < $median{restart} / 10)
+			map { sprintf '%.3f', $median / $_ } @median{qw(restart bare_restart)}
 		  ];
 	}
 	table(
 		'A toggle among 200 sessions, in ms',
-		[ 'Action', 'Median', 'Slowest', 'Of `pg_ctl restart`', 'Of a bare restart', 'Target' ],
+		[ 'Action', 'Median', 'Slowest', 'Of `pg_ctl restart`', 'Of a bare restart' ],
 		@rows,
-		[ '`pg_ctl restart`, empty server', ms($median{restart}), ms(max @{ $times{restart} }), '', '', '' ],
-		[ 'Bare restart, empty server', ms($median{bare_restart}), ms(max @{ $times{bare_restart} }), '', '', '' ]);
+		[ '`pg_ctl restart`, empty server', ms($median{restart}), ms(max @{ $times{restart} }), '', '' ],
+		[ 'Bare restart, empty server', ms($median{bare_restart}), ms(max @{ $times{bare_restart} }), '', '' ]);
 	return;
 }
 

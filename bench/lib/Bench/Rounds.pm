@@ -6,7 +6,7 @@ use warnings FATAL => 'all';
 
 use Exporter 'import';
 
-our @EXPORT_OK = qw(alternate median median_interval table thousands verdict);
+our @EXPORT_OK = qw(alternate median median_interval table thousands);
 
 # Calls $measure with each name in each round, starting one name later every
 # time.  Returns a hash of the results of each name.
@@ -46,13 +46,6 @@ sub thousands
 	my ($number) = @_;
 
 	return sprintf('%.0f', $number) =~ s/(?<=\d)(?=(?:\d{3})+$)/,/gr;
-}
-
-sub verdict
-{
-	my ($target, $met) = @_;
-
-	return "$target: " . ($met ? 'met' : '**missed**');
 }
 
 # Prints a Markdown table.

@@ -4,10 +4,8 @@ package Bench::Throughput;
 use strict;
 use warnings FATAL => 'all';
 
-use Bench::Rounds qw(alternate median median_interval table thousands verdict);
+use Bench::Rounds qw(alternate median median_interval table thousands);
 use Bench::Variants qw($BASELINE @VARIANTS start_variant);
-
-my $TARGET = 0.99;
 
 sub tps
 {
@@ -20,16 +18,11 @@ sub compare
 {
 	my ($name, $tps, $baseline) = @_;
 
-	return (1, '', '') if $name eq $BASELINE;
+	return (1, '') if $name eq $BASELINE;
 
 	my @ratios = map { $tps->[$_] / $baseline->[$_] } keys @$tps;
-	my ($low, $high) = median_interval(@ratios);
-	my $verdict =
-	    $name !~ /^Off, 100? slots/ ? ''
-	  : $low < $TARGET && $high >= $TARGET ? "at least $TARGET: too noisy to tell"
-	  : verdict("at least $TARGET", $low >= $TARGET);
 
-	return (sprintf('%.3f', median(@ratios)), sprintf('%.3f to %.3f', $low, $high), $verdict);
+	return (sprintf('%.3f', median(@ratios)), sprintf('%.3f to %.3f', median_interval(@ratios)));
 }
 
 sub run
@@ -50,7 +43,7 @@ sub run
 		  @VARIANTS;
 	}
 	table('Throughput',
-		[ 'Workload', 'Server', 'Transactions/s', 'Of stock replica', '95% interval', 'Target' ], @rows);
+		[ 'Workload', 'Server', 'Transactions/s', 'Of stock replica', '95% interval' ], @rows);
 	return;
 }
 

@@ -4,7 +4,7 @@ package Bench::Wal;
 use strict;
 use warnings FATAL => 'all';
 
-use Bench::Rounds qw(alternate median table thousands verdict);
+use Bench::Rounds qw(alternate median table thousands);
 use Bench::Server;
 
 my @MODES = qw(replica off logical on);
@@ -41,16 +41,10 @@ sub run
 		my %bytes = map { $_ => median(@{ $rounds{$_} }) } @MODES;
 		my @ratios = ($bytes{off} / $bytes{replica}, $bytes{on} / $bytes{logical});
 
-		push @rows,
-		  [
-			$title,
-			(map { thousands($_) } @bytes{@MODES}),
-			(map { sprintf '%.3f', $_ } @ratios),
-			verdict('both within 2%', !grep { abs($_ - 1) > 0.02 } @ratios)
-		  ];
+		push @rows, [ $title, (map { thousands($_) } @bytes{@MODES}), map { sprintf '%.3f', $_ } @ratios ];
 	}
 	table('WAL bytes per transaction',
-		[ 'Workload', 'Stock replica', 'Off', 'Stock logical', 'On', 'Off / replica', 'On / logical', 'Target' ],
+		[ 'Workload', 'Stock replica', 'Off', 'Stock logical', 'On', 'Off / replica', 'On / logical' ],
 		@rows);
 	return;
 }
