@@ -15,7 +15,9 @@ my @WORKLOADS = (
 	[ 'Wide-row updates', 'wide', 2000 ],
 	[ 'REPLICA IDENTITY FULL', 'identity-full', 2000 ],
 	[ 'COPY of 1,000 rows', 'copy', 20 ],
-	[ 'Temporary tables', 'temporary', 100 ]);
+	[ 'Temporary tables', 'temporary', 100 ],
+	[ 'COPY of 1,000 rows, hash-partitioned', 'copy-partitioned', 20 ],
+	[ 'CREATE TABLE (LIKE), CREATE INDEX, DROP', 'create-like', 100 ]);
 
 sub bytes_per_transaction
 {

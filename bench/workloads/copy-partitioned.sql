@@ -1,0 +1,1 @@
+COPY hashed (id) FROM PROGRAM 'seq 1000';

@@ -1,0 +1,5 @@
+BEGIN;
+CREATE TABLE staging (LIKE wide);
+CREATE INDEX ON staging (id);
+DROP TABLE staging;
+COMMIT;
