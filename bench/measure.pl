@@ -6,6 +6,7 @@ use List::Util qw(pairkeys);
 
 use Bench::Instructions;
 use Bench::Latency;
+use Bench::Scaling;
 use Bench::Server qw(capture);
 use Bench::Throughput;
 use Bench::Timeline;
@@ -15,6 +16,7 @@ my @parts = (
 	wal => \&Bench::Wal::run,
 	throughput => \&Bench::Throughput::run,
 	instructions => \&Bench::Instructions::run,
+	scaling => \&Bench::Scaling::run,
 	latency => \&Bench::Latency::by_sessions,
 	crowd => \&Bench::Latency::in_a_crowd,
 	timeline => \&Bench::Timeline::run);

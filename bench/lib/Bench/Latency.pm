@@ -5,9 +5,8 @@ use strict;
 use warnings FATAL => 'all';
 
 use List::Util qw(max pairkeys sum);
-use Time::HiRes qw(time);
 
-use Bench::Rounds qw(alternate median table thousands);
+use Bench::Rounds qw(alternate median milliseconds table thousands);
 use Bench::Server qw(read_file wait_until);
 
 my @SESSIONS = (1, 100, 1000);
@@ -17,15 +16,6 @@ my @LOADS = (
 	'Idle' => ['idle'],
 	'500 writes/s' => [ 'simple-update', '--rate=500' ],
 	'Writing flat out' => ['simple-update']);
-
-sub milliseconds
-{
-	my ($action) = @_;
-	my $start = time;
-
-	$action->();
-	return 1000 * (time - $start);
-}
 
 sub ms { return sprintf '%.1f', $_[0] }
 

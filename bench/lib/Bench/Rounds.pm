@@ -5,8 +5,9 @@ use strict;
 use warnings FATAL => 'all';
 
 use Exporter 'import';
+use Time::HiRes qw(time);
 
-our @EXPORT_OK = qw(alternate median median_interval table thousands);
+our @EXPORT_OK = qw(alternate median milliseconds ratio_cells table thousands);
 
 # Calls $measure with each name in each round, starting one name later every
 # time.  Returns a hash of the results of each name.
@@ -24,6 +25,15 @@ sub alternate
 	return %results;
 }
 
+sub milliseconds
+{
+	my ($action) = @_;
+	my $start = time;
+
+	$action->();
+	return 1000 * (time - $start);
+}
+
 sub median
 {
 	my @sorted = sort { $a <=> $b } @_;
@@ -39,6 +49,16 @@ sub median_interval
 
 	$outside = 0 if $outside < 0;
 	return @sorted[ $outside, $#sorted - $outside ];
+}
+
+# Divides each round's result by the baseline's in the same round.  Returns the
+# median of those ratios and its interval, as two cells of a table.
+sub ratio_cells
+{
+	my ($results, $baseline) = @_;
+	my @ratios = map { $results->[$_] / $baseline->[$_] } keys @$results;
+
+	return (sprintf('%.3f', median(@ratios)), sprintf('%.3f to %.3f', median_interval(@ratios)));
 }
 
 sub thousands

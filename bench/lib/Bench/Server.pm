@@ -104,9 +104,21 @@ sub new
 }
 
 sub dir { return $_[0]{dir} }
-sub conninfo { return "host=$_[0]{dir} port=5432 user=postgres dbname=postgres" }
 sub log_text { return read_file("$_[0]{dir}/log") }
-sub session { return Bench::Session->new($_[0]->conninfo) }
+
+sub conninfo
+{
+	my ($self, $database) = @_;
+
+	return "host=$self->{dir} port=5432 user=postgres dbname=" . ($database // 'postgres');
+}
+
+sub session
+{
+	my ($self, $database) = @_;
+
+	return Bench::Session->new($self->conninfo($database));
+}
 
 sub pg_ctl_command
 {

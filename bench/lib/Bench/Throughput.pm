@@ -4,7 +4,7 @@ package Bench::Throughput;
 use strict;
 use warnings FATAL => 'all';
 
-use Bench::Rounds qw(alternate median median_interval table thousands);
+use Bench::Rounds qw(alternate median ratio_cells table thousands);
 use Bench::Variants qw($BASELINE @VARIANTS start_variant);
 
 sub tps
@@ -18,11 +18,7 @@ sub compare
 {
 	my ($name, $tps, $baseline) = @_;
 
-	return (1, '') if $name eq $BASELINE;
-
-	my @ratios = map { $tps->[$_] / $baseline->[$_] } keys @$tps;
-
-	return (sprintf('%.3f', median(@ratios)), sprintf('%.3f to %.3f', median_interval(@ratios)));
+	return $name eq $BASELINE ? (1, '') : ratio_cells($tps, $baseline);
 }
 
 sub run
