@@ -9,7 +9,7 @@ CFLAGS += -pthread -Wall -Wextra -Wno-unused-parameter -Wmissing-prototypes \
 	-Wdeclaration-after-statement $(COPT)
 LDFLAGS += -L$(LIBDIR) -Wl,-rpath,$(LIBDIR)
 
-checker: $(wildcard *.c) checker.h
+checker: $(wildcard *.c *.h)
 	$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.c,$^) -lpq
 
 .PHONY: clean

@@ -12,6 +12,7 @@
 #define CHECKER_H
 
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -28,27 +29,57 @@
 /* Whatever takes longer than this is stuck. */
 #define PATIENCE_SECONDS 60
 
-#define WORKER_SLOTS 3
+#define WORKER_SLOTS 4
 #define WRITERS 3
 
-/* Each writer has a key range.  The next is shared, the last the cycle's. */
+/* Writers are numbered from 0.  All pooled sessions go by the next number. */
+#define POOL_NUMBER WRITERS
+
+/* Each number has a key range.  The next is shared, the last the cycle's. */
 #define KEYS_PER_RANGE 24
-#define SHARED_KEY (WRITERS * KEYS_PER_RANGE)
+#define SHARED_KEY ((POOL_NUMBER + 1) * KEYS_PER_RANGE)
 #define CYCLE_KEY (SHARED_KEY + KEYS_PER_RANGE)
 #define KEYS (CYCLE_KEY + KEYS_PER_RANGE)
+
+/* The prefix of the message that ends what a cycle reads of its stream. */
+#define END_PREFIX "end"
 
 /* Everything that a run counts, and has to have done at least once. */
 typedef enum Event
 {
+	WORK_PLAIN,
 	WORK_SLOW,
-	WORK_SAVEPOINT,
-	WORK_PREPARED,
 	WORK_COPY,
 	WORK_UPSERT,
 	WORK_TOAST,
 	WORK_DDL,
 	WORK_TRUNCATE,
+	WORK_CURSOR,
+	WORK_HELD_CURSOR,
+	WORK_PARALLEL,
 	WORK_PROCEDURE,
+	WORK_PROCEDURE_ROLLBACK,
+	WORK_EXCEPTION,
+	WORK_SAVEPOINT,
+	WORK_SAVEPOINT_UNDONE,
+	WORK_SAVEPOINT_FAILED,
+	WORK_ROLLBACK,
+	WORK_CHAIN,
+	WORK_PREPARED,
+	WORK_PREPARED_ROLLBACK,
+	WORK_ERROR,
+	WORK_STATEMENT_TIMEOUT,
+	WORK_LOCK_TIMEOUT,
+	WORK_CANCEL,
+	WORK_COMMIT_ERROR,
+	WORK_FAILED_ROLLBACK,
+	WORK_FAILED_COMMIT,
+	WORK_FAILED_CHAIN,
+
+	POOL_IDLE,
+	POOL_LONG_IDLE,
+	POOL_IN_BLOCK,
+	POOL_IN_FAILED_BLOCK,
 
 	RACE_LOWERED_OPEN,
 	RACE_LOWERED_PREPARED,
@@ -62,6 +93,8 @@ typedef enum Event
 
 	SLOT_ON_PRIMARY,
 	SLOT_ON_STANDBY,
+	READ_WITH_TEXT,
+	READ_WITH_PGOUTPUT,
 
 	CHANGE_INSERT,
 	CHANGE_UPDATE,
@@ -79,11 +112,21 @@ typedef enum Event
 	FAULT_FORCE_OFF, /* last, as only 16 and later have it */
 
 	EVENTS,
+	NO_EVENT = EVENTS,
 	NO_FAULT = EVENTS
 } Event;
 
-#define WORK_KINDS (WORK_PROCEDURE + 1)
+#define WORK_KINDS (POOL_IN_FAILED_BLOCK + 1)
 #define FIRST_FAULT FAULT_KILL_BACKEND
+
+/*
+ * A row carries a bit for the kind of work that wrote it, and for each kind
+ * that came earlier in the same history.  That shows which kinds were followed
+ * by a write that a slot then had to deliver.
+ */
+typedef long long Marks;
+#define MARK(kind) ((Marks) 1 << (kind))
+_Static_assert(WORK_KINDS < 64, "the marks must fit in a bigint");
 
 typedef struct Random
 {
@@ -111,7 +154,7 @@ typedef struct Row
 {
 	bool exists;
 	int version; /* each UPDATE adds one */
-	int work;	 /* the Event that wrote it */
+	Marks marks;
 	uint64_t body_hash;
 } Row;
 
@@ -122,8 +165,61 @@ typedef struct Model
 	bool awaits_truncate; /* TABLE_BRIEF is unknown until then */
 } Model;
 
+/* How much of a row a change has. */
+typedef enum Extent
+{
+	NO_ROW,
+	KEY_ONLY,
+	BODY_UNCHANGED, /* all but a TOASTed body */
+	WHOLE_ROW
+} Extent;
+
+typedef struct Tuple
+{
+	Extent extent;
+	int id;
+	Row row;
+	bool has_extra; /* the column that is added to a spare table */
+} Tuple;
+
+typedef enum Action
+{
+	ACTION_INSERT,
+	ACTION_UPDATE,
+	ACTION_DELETE,
+	ACTION_TRUNCATE,
+	ACTION_NONE, /* nothing that the model needs */
+	ACTION_END	 /* the message with END_PREFIX */
+} Action;
+
+/* One message of a stream, whichever plugin wrote it. */
+typedef struct Change
+{
+	Action action;
+	Table table; /* TABLES if it is none of ours */
+	Tuple old;
+	Tuple new;
+} Change;
+
+typedef struct Plugin
+{
+	const char *name;
+	const char *options; /* of START_REPLICATION */
+	Event event;
+	Change (*parse)(const char *data, int length);
+} Plugin;
+
+/* A connection that runs histories. */
+typedef struct Session
+{
+	PGconn *conn;
+	int number;
+	atomic_bool may_crash; /* a fault is about to end it, or has */
+} Session;
+
 typedef struct Slot
 {
+	const Plugin *plugin;
 	Node *node;
 	PGconn *conn; /* NULL after slot_hang_up() */
 	int walsender;
@@ -139,13 +235,15 @@ extern int random_below(Random *random, int limit);
 /* report.c */
 extern bool loss_is_expected;
 extern void count(Event event);
-extern void count_decoded(int work);
+extern void count_decoded(Marks marks);
+extern void rule_out(Event event, const char *why);
 extern long counted(Event first, Event last);
 extern const char *event_name(Event event);
 extern const char *first_gap(bool with_faults);
 extern void set_context(const char *format, ...) PRINTF_LIKE(1);
 extern void print_summary(void);
 extern NO_RETURN void fail(const char *format, ...) PRINTF_LIKE(1);
+extern NO_RETURN void fail_with_alarm(const char *format, ...) PRINTF_LIKE(1);
 extern NO_RETURN void fail_with_loss(const char *format, ...) PRINTF_LIKE(1);
 
 /* wait.c */
@@ -196,11 +294,22 @@ extern void node_await(Node *node);
 extern void await_replay(void);
 extern void await_feedback(bool has_logical_slot);
 
-/* work.c */
+/* schema.c */
 extern const char *const table_names[TABLES];
+extern Table table_named(const char *name, size_t length);
 extern void create_schema(PGconn *conn);
+
+/* history.c */
 extern void allow_new_ddl(bool allowed);
-extern PGresult *do_work(PGconn *conn, int writer, Random *random);
+extern void session_connect(Session *session, const char *name);
+extern bool run_history(Session *session, Random *random);
+extern void run_careless_history(Session *session, Random *random);
+extern void run_first_write(Session *session, Random *random, Event kind);
+
+/* pool.c */
+extern void pool_reconnect(void);
+extern void pool_park(void);
+extern void pool_wake(void);
 
 /* writers.c */
 extern void writers_start(void);
@@ -208,7 +317,7 @@ extern void writers_pause(void);
 extern void writers_resume(void);
 extern void writers_expect_crash(bool expected);
 extern void writers_reconnect(void);
-extern void writers_await_work(int units);
+extern void writers_await_work(int histories);
 
 /* race.c */
 extern void race_reconnect(void);
@@ -218,12 +327,19 @@ extern void race_begin_late(void);
 extern void race_end_late(void);
 
 /* model.c */
+extern uint64_t hash_body(const char *text, size_t length);
 extern void model_load(Model *model, PGconn *conn);
-extern void model_apply(Model *model, const char *line);
+extern void model_apply(Model *model, const Change *change);
 extern void model_compare(const Model *decoded, const Model *tables);
 
+/* text_format.c */
+extern const Plugin text_plugin;
+
+/* pgoutput.c */
+extern const Plugin pgoutput_plugin;
+
 /* slot.c */
-extern void slot_begin_creation(Slot *slot, Node *node);
+extern void slot_begin_creation(Slot *slot, Node *node, const Plugin *plugin);
 extern void slot_end_creation(Slot *slot);
 extern void slot_read_snapshot(Slot *slot);
 extern void slot_start_stream(Slot *slot);
@@ -240,12 +356,25 @@ extern void turn(bool on);
 extern void expect_refusal(void);
 extern void await_agreement(const Slot *slot);
 
+/* gate.c */
+typedef struct Gate
+{
+	PGconn *conn;	 /* holds the lock */
+	bool at_request; /* or else at the worker's connection */
+} Gate;
+
+extern Gate gate_close(bool changes_request);
+extern pid_t gate_await_worker(const Gate *gate);
+extern void gate_open(const Gate *gate);
+
 /* fault.c */
 extern void inject_fault(Event fault, bool enable, Slot *slot);
+
+/* hogs.c */
 extern void occupy_workers(void);
 extern void release_workers(void);
 
 /* cycle.c */
-extern void run_cycle(long number, Event fault);
+extern void run_cycle(long number, Event fault, const Plugin *plugin);
 
 #endif /* CHECKER_H */

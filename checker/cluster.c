@@ -24,7 +24,8 @@ bool standbys_can_decode;
 
 /*
  * No fault here loses what the kernel has been given, so fsync can be off.
- * max_connections bounds the size of an exported snapshot.
+ * max_connections bounds the size of an exported snapshot.  The standby hears
+ * of an abort only once the WAL writer has flushed it.
  */
 static const char settings[] = "shared_preload_libraries = 'logical_toggle'\n"
 							   "wal_level = replica\n"
@@ -35,6 +36,7 @@ static const char settings[] = "shared_preload_libraries = 'logical_toggle'\n"
 							   "max_connections = 300\n"
 							   "max_prepared_transactions = 10\n"
 							   "max_logical_replication_workers = 0\n"
+							   "wal_writer_delay = 10ms\n"
 							   "max_wal_size = 32MB\n"
 							   "min_wal_size = 8MB\n"
 							   "checkpoint_completion_target = 0\n"
@@ -65,7 +67,7 @@ configure(void)
 	/* Older minor releases refuse to start with this set. */
 	run_tool(
 		"if postgres --describe-config | grep -q ^output_plugin_libraries; then "
-		"echo \"output_plugin_libraries = 'logical_toggle'\" >>a/postgresql.conf; fi");
+		"echo \"output_plugin_libraries = 'logical_toggle, pgoutput'\" >>a/postgresql.conf; fi");
 }
 
 /*

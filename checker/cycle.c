@@ -22,12 +22,13 @@ typedef enum Moment
 
 typedef struct Plan
 {
+	const Plugin *plugin;
 	bool automatic;
 	bool falls_by_itself;
 	bool on_standby;
 	bool prepares;
 	bool tries_disable;
-	int work; /* units between the slot's creation and its check */
+	int work; /* histories between the slot's creation and its check */
 	Event fault;
 	Moment moment; /* of a fault that hits a call */
 } Plan;
@@ -39,16 +40,18 @@ one_in(int n)
 }
 
 static Plan
-make_plan(long number, Event fault)
+make_plan(long number, Event fault, const Plugin *plugin)
 {
-	Plan plan = {.fault = fault};
+	Plan plan = {.fault = fault, .plugin = plugin};
 
+	if (plugin == NULL)
+		plan.plugin = one_in(2) ? &pgoutput_plugin : &text_plugin;
 	plan.automatic = number / CYCLES_PER_MODE % 3 == 1;
 	plan.falls_by_itself = one_in(10);
 	plan.on_standby = one_in(fault == NO_FAULT ? 8 : 2);
 	plan.prepares = one_in(4);
 	plan.tries_disable = one_in(10);
-	plan.work = 1 + random_below(&dice, 6);
+	plan.work = 1 + random_below(&dice, 3);
 
 	if (fault != NO_FAULT && fault != FAULT_NO_WORKER &&
 		fault != FAULT_FORCE_OFF)
@@ -78,6 +81,7 @@ create_slot(const Plan *plan, Slot *slot)
 {
 	bool was_on;
 
+	pool_park();
 	race_begin_lowered(plan->prepares);
 	if (plan->moment == AT_ENABLE)
 		inject_fault(plan->fault, true, NULL);
@@ -91,7 +95,8 @@ create_slot(const Plan *plan, Slot *slot)
 	if (plan->on_standby)
 		await_replay();
 
-	slot_begin_creation(slot, plan->on_standby ? standby : primary);
+	slot_begin_creation(slot, plan->on_standby ? standby : primary,
+						plan->plugin);
 	if (!level_is_on(slot->node))
 		fail("a slot exists while decoding is off");
 	count(plan->automatic && !was_on ? ON_AUTOMATIC : ON_BY_HAND);
@@ -100,6 +105,7 @@ create_slot(const Plan *plan, Slot *slot)
 	slot_end_creation(slot);
 	allow_new_ddl(true);
 	race_end_late();
+	pool_wake();
 
 	if (plan->on_standby)
 		await_feedback(true);
@@ -158,6 +164,7 @@ check_slot(const Plan *plan, Slot *slot)
 	}
 	model_compare(&slot->model, &tables);
 	count(plan->on_standby ? SLOT_ON_STANDBY : SLOT_ON_PRIMARY);
+	count(plan->plugin->event);
 }
 
 static void
@@ -184,17 +191,17 @@ go_off(const Plan *plan)
 	count(how);
 }
 
-/* Decoding is off before and after. */
+/* Decoding is off before and after.  Without a plugin, either is used. */
 void
-run_cycle(long number, Event fault)
+run_cycle(long number, Event fault, const Plugin *plugin)
 {
 	static const char *const moments[] = {"", " at enable", " while streaming",
 										  " at disable"};
-	Plan plan = make_plan(number, fault);
+	Plan plan = make_plan(number, fault, plugin);
 	Slot slot;
 
-	set_context("in cycle %ld (%s, slot on the %s, fault: %s%s)", number,
-				plan.automatic ? "automatic" : "by hand",
+	set_context("in cycle %ld (%s, %s slot on the %s, fault: %s%s)", number,
+				plan.automatic ? "automatic" : "by hand", plan.plugin->name,
 				plan.on_standby ? "standby" : "primary", event_name(fault),
 				moments[plan.moment]);
 

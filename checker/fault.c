@@ -3,63 +3,41 @@
  * fault.c
  *	  Faults, injected into our own servers in the middle of a transition.
  *
- * A transition takes about a millisecond.  To hit one, we lock the catalog
- * that holds the stored request, make a call, and wait until its worker queues
- * for that lock.  The fault comes there, or a random moment after we let go.
+ * We make a call and hold its worker back at a gate (see gate.c).  The fault
+ * comes there, or a random moment after we let go.
  *
  *-------------------------------------------------------------------------
  */
 #include "checker.h"
-
-#define MAX_HEAD_START_MICROSECONDS 600
 
 /* After this many misses, the worker is not let go. */
 #define MAX_MISSES 5
 
 typedef struct Call
 {
-	PGconn *gate; /* holds the lock */
+	Gate gate;
 	PGconn *caller;
 	pid_t worker;
 	pid_t victim; /* a backend, in case one is to be killed */
 } Call;
 
-static PGconn *hogs[WORKER_SLOTS];
-
-/* A worker that needs the lock to start up is not seen; then call->worker is
- * 0. */
+/* Leaves call->worker 0 if no worker came to the gate. */
 static void
 start_call(Call *call, bool enable, bool changes_request)
 {
-	Wait wait;
-
-	call->gate = connect_to(primary, "gate");
 	call->caller = connect_to(primary, "caller");
 	call->victim =
 		sql(primary->control,
 			"SELECT (array_agg(pid ORDER BY backend_start))"
 			"[1 + %d %% count(*)::int] FROM pg_stat_activity "
-			"WHERE application_name IN ('writer', 'caller', 'slot')",
+			"WHERE leader_pid IS NULL AND "
+			"application_name IN ('writer', 'pooled', 'caller', 'slot')",
 			random_below(&dice, 1000));
 
-	/*
-	 * An exclusive lock reaches the standby.  After a crash it stays there for
-	 * as long as an older transaction is prepared, as race.c's may be.
-	 */
-	sql(call->gate, "BEGIN; LOCK TABLE pg_shseclabel IN %s MODE",
-		changes_request ? "SHARE" : "ACCESS EXCLUSIVE");
+	call->gate = gate_close(changes_request);
 	send_sql(call->caller, "SELECT logical_toggle_%s()",
 			 enable ? "enable" : "disable");
-
-	wait = wait_for("the worker");
-	do
-	{
-		keep_waiting(&wait);
-		call->worker = sql(
-			primary->control,
-			"SELECT pid FROM pg_stat_get_activity(NULL) "
-			"WHERE backend_type = 'logical_toggle worker' AND wait_event = 'relation'");
-	} while (call->worker == 0 && now() - wait.start < 2);
+	call->worker = gate_await_worker(&call->gate);
 }
 
 /* Returns whether the server crashed, which it does unless pid had exited. */
@@ -127,6 +105,7 @@ recover_primary(Event fault)
 	else
 		node_await(primary);
 	race_reconnect();
+	pool_reconnect();
 	writers_reconnect();
 
 	/* Have the standby release the locks of the transactions that died. */
@@ -164,14 +143,11 @@ try_fault(Event fault, bool enable, Slot *slot, bool let_go)
 	if (call.worker != 0)
 	{
 		if (let_go)
-		{
-			send_sql(call.gate, "COMMIT");
-			nap(random_below(&dice, MAX_HEAD_START_MICROSECONDS));
-		}
+			gate_open(&call.gate);
 		crashed = strike(fault, &call, slot);
 	}
 
-	PQfinish(call.gate);
+	PQfinish(call.gate.conn);
 	result = receive(call.caller, "the call that a fault was aimed at");
 	PQfinish(call.caller);
 	if (!explains(fault, crashed, result))
@@ -212,66 +188,4 @@ inject_fault(Event fault, bool enable, Slot *slot)
 	}
 	count(fault);
 	await_agreement(slot);
-}
-
-static long
-hogged_workers(void)
-{
-	return sql(primary->control,
-			   "SELECT count(*) FROM pg_stat_activity "
-			   "WHERE application_name = 'hog' AND leader_pid IS NOT NULL");
-}
-
-/* Returns whether its query got a worker, rather than run without. */
-static bool
-start_hog(int number)
-{
-	PGconn *hog = hogs[number] = connect_to(primary, "hog");
-
-	sql(hog, "SET %s = on",
-		PQserverVersion(hog) >= 160000 ? "debug_parallel_query" :
-										 "force_parallel_mode");
-	send_sql(hog, "SELECT pg_sleep(3600)");
-	await_sql(primary->control,
-			  "SELECT true FROM pg_stat_activity "
-			  "WHERE %d IN (pid, leader_pid) AND wait_event = 'PgSleep'",
-			  PQbackendPID(hog));
-	return hogged_workers() > number;
-}
-
-static void
-stop_hog(int number)
-{
-	sql(primary->control, "SELECT pg_cancel_backend(%d)",
-		PQbackendPID(hogs[number]));
-	PQclear(receive(hogs[number], "a parallel query to be cancelled"));
-	PQfinish(hogs[number]);
-}
-
-/* Fill every worker slot with a parallel query. */
-void
-occupy_workers(void)
-{
-	Wait wait = wait_for("a free worker slot to occupy");
-
-	for (int i = 0; i < WORKER_SLOTS; i++)
-	{
-		while (!start_hog(i))
-		{
-			stop_hog(i);
-			keep_waiting(&wait);
-		}
-	}
-}
-
-void
-release_workers(void)
-{
-	if (hogged_workers() != WORKER_SLOTS)
-		fail("a worker slot became free too early");
-	await_agreement(NULL);
-
-	for (int i = 0; i < WORKER_SLOTS; i++)
-		stop_hog(i);
-	count(FAULT_NO_WORKER);
 }

@@ -26,6 +26,7 @@ static long seed = -1;
 static long min_seconds = 0;
 static long min_cycles = 0;
 static long faults_wanted = -1; /* as many as fit */
+static const Plugin *only_plugin = NULL;
 
 /* Each thread has its own, so that its choices depend on the seed alone. */
 Random
@@ -45,6 +46,7 @@ usage(FILE *to, int status)
 {
 	fputs(
 		"Usage: scripts/check [--seed N] [--seconds N] [--cycles N] [--faults N]\n"
+		"                     [--plugin logical_toggle|pgoutput]\n"
 		"       scripts/check --self-test\n",
 		to);
 	exit(status);
@@ -66,6 +68,18 @@ number_argument(const char *option, long least)
 	return value;
 }
 
+static const Plugin *
+plugin_argument(void)
+{
+	if (strcmp(optarg, text_plugin.name) == 0)
+		return &text_plugin;
+	if (strcmp(optarg, pgoutput_plugin.name) == 0)
+		return &pgoutput_plugin;
+	fprintf(stderr, "--plugin takes %s or %s, not \"%s\"\n", text_plugin.name,
+			pgoutput_plugin.name, optarg);
+	exit(2);
+}
+
 static void
 parse_options(int argc, char **argv)
 {
@@ -74,6 +88,7 @@ parse_options(int argc, char **argv)
 		{"seconds", required_argument, NULL, 's'},
 		{"cycles", required_argument, NULL, 'c'},
 		{"faults", required_argument, NULL, 'f'},
+		{"plugin", required_argument, NULL, 'p'},
 		{"expect-loss", no_argument, NULL, 'l'},
 		{"help", no_argument, NULL, 'h'},
 		{NULL, 0, NULL, 0}};
@@ -95,6 +110,9 @@ parse_options(int argc, char **argv)
 			case 'f':
 				faults_wanted = number_argument("faults", 0);
 				break;
+			case 'p':
+				only_plugin = plugin_argument();
+				break;
 			case 'l':
 				loss_is_expected = true;
 				break;
@@ -111,6 +129,20 @@ parse_options(int argc, char **argv)
 		seed = time(NULL) % INT_MAX;
 	if (min_seconds == 0 && min_cycles == 0 && faults_wanted <= 0)
 		min_seconds = 45;
+}
+
+static void
+rule_out_events(void)
+{
+	if (!standbys_can_decode)
+	{
+		rule_out(SLOT_ON_STANDBY, "needs 16");
+		rule_out(FAULT_FORCE_OFF, "needs 16");
+	}
+	if (only_plugin != NULL)
+		rule_out(only_plugin == &text_plugin ? READ_WITH_PGOUTPUT :
+											   READ_WITH_TEXT,
+				 "left out");
 }
 
 static int
@@ -154,8 +186,10 @@ main(int argc, char **argv)
 	cluster_create();
 	printf("PostgreSQL %s, seed %ld\n",
 		   PQparameterStatus(primary->control, "server_version"), seed);
+	rule_out_events();
 	await_agreement(NULL);
 	race_reconnect();
+	pool_reconnect();
 	writers_start();
 
 	start = now();
@@ -164,7 +198,7 @@ main(int argc, char **argv)
 		const char *gap;
 
 		cycles++;
-		run_cycle(cycles, fault_for_cycle(cycles));
+		run_cycle(cycles, fault_for_cycle(cycles), only_plugin);
 		if (cycles % 500 == 0)
 			printf("%ld cycles after %.0f s\n", cycles, now() - start);
 

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * model.c
- *	  A consumer's copy of the tables, kept from the plugin's text format.
+ *	  A consumer's copy of the tables, kept from a stream's changes.
  *
  * Each change must fit the copy exactly: an INSERT finds no row, an UPDATE
  * finds the version before its own, and an old row is the one that we have.
@@ -10,18 +10,9 @@
  */
 #include "checker.h"
 
-/* A row as a line of the stream has it. */
-typedef struct Tuple
-{
-	int id;
-	bool key_only;
-	bool body_unchanged;
-	Row row;
-} Tuple;
-
 /* FNV-1a */
-static uint64_t
-hash(const char *text, size_t length)
+uint64_t
+hash_body(const char *text, size_t length)
 {
 	uint64_t value = 0xcbf29ce484222325;
 
@@ -35,7 +26,7 @@ same_row(const Row *a, const Row *b)
 {
 	if (!a->exists || !b->exists)
 		return a->exists == b->exists;
-	return a->version == b->version && a->work == b->work &&
+	return a->version == b->version && a->marks == b->marks &&
 		   a->body_hash == b->body_hash;
 }
 
@@ -61,9 +52,9 @@ model_load(Model *model, PGconn *conn)
 		model->rows[table][id] =
 			(Row){.exists = true,
 				  .version = atoi(PQgetvalue(rows, i, 2)),
-				  .work = atoi(PQgetvalue(rows, i, 3)),
-				  .body_hash =
-					  hash(PQgetvalue(rows, i, 4), PQgetlength(rows, i, 4))};
+				  .marks = atoll(PQgetvalue(rows, i, 3)),
+				  .body_hash = hash_body(PQgetvalue(rows, i, 4),
+										 PQgetlength(rows, i, 4))};
 	}
 	PQclear(rows);
 
@@ -73,179 +64,119 @@ model_load(Model *model, PGconn *conn)
 				  "FROM pg_class WHERE oid = 'brief'::regclass");
 }
 
-static bool
-skip(const char **at, const char *text)
-{
-	size_t length = strlen(text);
-
-	if (strncmp(*at, text, length) != 0)
-		return false;
-	*at += length;
-	return true;
-}
-
-static bool
-parse_number(const char **at, const char *label, int *number)
-{
-	char *end;
-
-	if (!skip(at, label))
-		return false;
-	*number = (int) strtol(*at, &end, 10);
-	*at = end;
-	return true;
-}
-
-/* No body that we write has a quote in it. */
-static bool
-parse_tuple(const char **at, Tuple *tuple)
-{
-	size_t length;
-
-	*tuple = (Tuple){.row.exists = true};
-	if (!parse_number(at, " id[integer]:", &tuple->id) || tuple->id < 0 ||
-		tuple->id >= KEYS)
-		return false;
-
-	tuple->key_only =
-		!parse_number(at, " version[integer]:", &tuple->row.version);
-	if (tuple->key_only)
-		return true;
-	if (!parse_number(at, " work[integer]:", &tuple->row.work))
-		return false;
-
-	tuple->body_unchanged = skip(at, " body[text]:unchanged-toast-datum");
-	if (tuple->body_unchanged)
-		return true;
-	if (!skip(at, " body[text]:'"))
-		return false;
-	length = strcspn(*at, "'");
-	tuple->row.body_hash = hash(*at, length);
-	*at += length;
-	return skip(at, "'");
-}
-
 /* These return what is wrong with the change, or NULL. */
 
 static const char *
-add_row(Row *rows, const Tuple *new)
+add_row(Row *rows, int id, Row row)
 {
-	if (rows[new->id].exists)
+	if (rows[id].exists)
 		return "the row exists already";
-	rows[new->id] = new->row;
-	count_decoded(new->row.work);
+	rows[id] = row;
+	rows[id].exists = true;
+	count_decoded(row.marks);
 	return NULL;
 }
 
 static const char *
-remove_row(Row *rows, const Tuple *old)
+remove_row(Row *rows, Table table, Tuple old)
 {
-	if (!rows[old->id].exists)
+	if (old.extent != WHOLE_ROW &&
+		(old.extent != KEY_ONLY || table == TABLE_WHOLE))
+		return "the old row is incomplete";
+	if (!rows[old.id].exists)
 		return "the row does not exist";
-	if (!old->key_only && !same_row(&rows[old->id], &old->row))
+
+	old.row.exists = true;
+	if (old.extent == WHOLE_ROW && !same_row(&rows[old.id], &old.row))
 		return "the old row is not the one last delivered";
-	rows[old->id].exists = false;
+	rows[old.id].exists = false;
 	return NULL;
 }
 
 static const char *
-apply_insert(Table table, Row *rows, const char *at)
+apply_insert(Row *rows, const Change *change)
 {
-	Tuple new;
-
-	if (!parse_tuple(&at, &new) || new.key_only || new.body_unchanged)
+	if (change->new.extent != WHOLE_ROW)
 		return "the new row is incomplete";
-	if (table == TABLE_SPARE && !skip(&at, " extra[integer]:null"))
+	if (change->table == TABLE_SPARE && !change->new.has_extra)
 		return "the added column is missing";
 	count(CHANGE_INSERT);
-	return add_row(rows, &new);
+	return add_row(rows, change->new.id, change->new.row);
 }
 
 static const char *
-apply_update(Table table, Row *rows, const char *at)
+apply_update(Row *rows, const Change *change)
 {
-	Tuple old = {.key_only = true};
-	Tuple new;
-	bool has_old = skip(&at, " old-key:");
+	Tuple old = change->old;
+	Tuple new = change->new;
 	const char *fault;
 
-	if (has_old && !(parse_tuple(&at, &old) && skip(&at, " new-tuple:")))
-		return "the old row is incomplete";
-	if (!parse_tuple(&at, &new) || new.key_only)
+	if (new.extent < BODY_UNCHANGED)
 		return "the new row is incomplete";
-	if (table == TABLE_WHOLE && old.key_only)
-		return "the old row is missing";
-	if (!has_old)
-		old.id = new.id;
 
-	if ((fault = remove_row(rows, &old)) != NULL)
+	/* A key that has not changed is not sent twice. */
+	if (old.extent == NO_ROW)
+		old = (Tuple){.extent = KEY_ONLY, .id = new.id};
+	if ((fault = remove_row(rows, change->table, old)) != NULL)
 		return fault;
+
 	if (new.row.version != rows[old.id].version + 1)
 		return "the version does not follow the one last delivered";
-	if (new.body_unchanged)
+	if (new.extent == BODY_UNCHANGED)
 	{
 		new.row.body_hash = rows[old.id].body_hash;
 		count(CHANGE_UNCHANGED_TOAST);
 	}
 	count(CHANGE_UPDATE);
-	return add_row(rows, &new);
+	return add_row(rows, new.id, new.row);
 }
 
 static const char *
-apply_delete(Table table, Row *rows, const char *at)
+apply_change(Model *model, const Change *change)
 {
-	Tuple old;
+	Row *rows = model->rows[change->table];
 
-	if (!parse_tuple(&at, &old) || (table == TABLE_WHOLE && old.key_only))
-		return "the old row is incomplete";
-	count(CHANGE_DELETE);
-	return remove_row(rows, &old);
-}
+	if (change->old.id < 0 || change->old.id >= KEYS || change->new.id < 0 ||
+		change->new.id >= KEYS)
+		return "no session has this key";
 
-static const char *
-apply_change(Model *model, const char *at)
-{
-	Table table = 0;
-
-	if (!skip(&at, "table public."))
-		return "this is not a change";
-	while (!skip(&at, table_names[table]))
+	if (change->action == ACTION_TRUNCATE)
 	{
-		if (++table == TABLES)
-			return "there is no such table";
-	}
-
-	/* Each writer numbers its own spare table. */
-	at += strspn(at, "0123456789");
-
-	if (table == TABLE_BRIEF && skip(&at, ": TRUNCATE:"))
-	{
-		memset(model->rows[table], 0, sizeof(model->rows[table]));
+		if (change->table != TABLE_BRIEF)
+			return "no session does this";
+		memset(rows, 0, KEYS * sizeof(Row));
 		model->awaits_truncate = false;
 		count(CHANGE_TRUNCATE);
 		return NULL;
 	}
-	if (table == TABLE_BRIEF && model->awaits_truncate)
+	if (change->table == TABLE_BRIEF && model->awaits_truncate)
 		return NULL;
 
-	if (skip(&at, ": INSERT:"))
-		return apply_insert(table, model->rows[table], at);
-	if (skip(&at, ": UPDATE:"))
-		return apply_update(table, model->rows[table], at);
-	if (skip(&at, ": DELETE:"))
-		return apply_delete(table, model->rows[table], at);
-	return "no writer does this";
+	if (change->action == ACTION_INSERT)
+		return apply_insert(rows, change);
+	if (change->action == ACTION_UPDATE)
+		return apply_update(rows, change);
+	count(CHANGE_DELETE);
+	return remove_row(rows, change->table, change->old);
 }
 
+/* The action must be one of those that change a table. */
 void
-model_apply(Model *model, const char *line)
+model_apply(Model *model, const Change *change)
 {
+	static const char *const verbs[] = {"INSERT", "UPDATE", "DELETE",
+										"TRUNCATE"};
+	const Tuple *tuple =
+		change->new.extent != NO_ROW ? &change->new : &change->old;
 	const char *fault;
 
-	if (skip(&line, "BEGIN") || skip(&line, "COMMIT"))
-		return;
-	if ((fault = apply_change(model, line)) != NULL)
-		fail_with_loss("%s: %.300s", fault, line);
+	if (change->table == TABLES)
+		fail_with_loss("%s on a table that no session changes",
+					   verbs[change->action]);
+	if ((fault = apply_change(model, change)) != NULL)
+		fail_with_loss("%s: %s on table %s, row %d, version %d", fault,
+					   verbs[change->action], table_names[change->table],
+					   tuple->id, tuple->row.version);
 }
 
 void

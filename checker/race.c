@@ -18,7 +18,7 @@
 #define PROBE_BYTES 1800
 
 #define UPSERT                                                                \
-	"INSERT INTO whole VALUES (%d, 0, -1, 'lowered') "                        \
+	"INSERT INTO whole VALUES (%d, 0, 0, 'lowered') "                         \
 	"ON CONFLICT (id) DO UPDATE SET version = whole.version + 1"
 #define GATE "(SELECT true FROM pg_advisory_xact_lock_shared(1))"
 
@@ -42,7 +42,7 @@ writes_replica_level_wal(PGconn *conn)
 	static const char label[] = "\"WAL Bytes\": ";
 	PGresult *plan = query(
 		conn,
-		"INSERT INTO whole VALUES (%d, 0, -1, repeat('x', %d));"
+		"INSERT INTO whole VALUES (%d, 0, 0, repeat('x', %d));"
 		"EXPLAIN (ANALYZE, WAL, FORMAT JSON) DELETE FROM whole WHERE id = %d",
 		CYCLE_KEY, PROBE_BYTES, CYCLE_KEY);
 	const char *found = strstr(PQgetvalue(plan, 0, 0), label);
@@ -85,8 +85,7 @@ race_begin_late(void)
 			CYCLE_KEY);
 
 	if (!exists)
-		send_sql(late,
-				 "INSERT INTO plain SELECT %d, 0, -1, 'late' WHERE " GATE,
+		send_sql(late, "INSERT INTO plain SELECT %d, 0, 0, 'late' WHERE " GATE,
 				 CYCLE_KEY);
 	else
 		send_sql(late, "%s WHERE id = %d AND " GATE,

@@ -9,13 +9,15 @@
 
 #include <pthread.h>
 #include <stdarg.h>
-#include <stdatomic.h>
 #include <unistd.h>
 
 bool loss_is_expected = false;
 
 static const char *const headings[EVENTS] = {
-	[WORK_SLOW] = "Work (times run, rows checked in a stream)",
+	[WORK_PLAIN] =
+		"Work (times run, rows checked that it or the rest of its history wrote)",
+	[POOL_IDLE] =
+		"Pooled sessions that wrote first thing after a toggle (times, rows checked)",
 	[RACE_LOWERED_OPEN] = "In flight as a slot was created",
 	[ON_BY_HAND] = "Toggles",
 	[SLOT_ON_PRIMARY] = "Slots whose snapshot plus stream equalled the tables",
@@ -23,15 +25,38 @@ static const char *const headings[EVENTS] = {
 	[FIRST_FAULT] = "Faults"};
 
 static const char *const names[EVENTS] = {
+	[WORK_PLAIN] = "INSERT, UPDATE and DELETE",
 	[WORK_SLOW] = "slow statements",
-	[WORK_SAVEPOINT] = "savepoints",
-	[WORK_PREPARED] = "prepared transactions",
 	[WORK_COPY] = "COPY",
 	[WORK_UPSERT] = "upserts and MERGE",
 	[WORK_TOAST] = "TOAST",
 	[WORK_DDL] = "DDL",
 	[WORK_TRUNCATE] = "TRUNCATE",
+	[WORK_CURSOR] = "cursors",
+	[WORK_HELD_CURSOR] = "cursors WITH HOLD",
+	[WORK_PARALLEL] = "parallel queries that got a worker",
 	[WORK_PROCEDURE] = "procedures that commit",
+	[WORK_PROCEDURE_ROLLBACK] = "procedures that roll back",
+	[WORK_EXCEPTION] = "errors caught in a function",
+	[WORK_SAVEPOINT] = "savepoints",
+	[WORK_SAVEPOINT_UNDONE] = "ROLLBACK TO",
+	[WORK_SAVEPOINT_FAILED] = "ROLLBACK TO after an error",
+	[WORK_ROLLBACK] = "ROLLBACK",
+	[WORK_CHAIN] = "chained transactions",
+	[WORK_PREPARED] = "COMMIT PREPARED",
+	[WORK_PREPARED_ROLLBACK] = "ROLLBACK PREPARED",
+	[WORK_ERROR] = "errors",
+	[WORK_STATEMENT_TIMEOUT] = "statement timeouts",
+	[WORK_LOCK_TIMEOUT] = "lock timeouts",
+	[WORK_CANCEL] = "cancels",
+	[WORK_COMMIT_ERROR] = "errors at COMMIT or PREPARE",
+	[WORK_FAILED_ROLLBACK] = "failed blocks ended by ROLLBACK",
+	[WORK_FAILED_COMMIT] = "failed blocks ended by COMMIT or PREPARE",
+	[WORK_FAILED_CHAIN] = "failed blocks ended by AND CHAIN",
+	[POOL_IDLE] = "idle across one toggle",
+	[POOL_LONG_IDLE] = "idle across several",
+	[POOL_IN_BLOCK] = "idle in a block without an XID",
+	[POOL_IN_FAILED_BLOCK] = "idle in a failed block",
 	[RACE_LOWERED_OPEN] = "open transaction at replica level",
 	[RACE_LOWERED_PREPARED] = "prepared transaction at replica level",
 	[RACE_LATE_XID] = "statement begun while off, with no XID",
@@ -42,6 +67,8 @@ static const char *const names[EVENTS] = {
 	[OFF_REFUSED] = "off refused because of a slot",
 	[SLOT_ON_PRIMARY] = "created on the primary",
 	[SLOT_ON_STANDBY] = "created on the standby",
+	[READ_WITH_TEXT] = "read with logical_toggle",
+	[READ_WITH_PGOUTPUT] = "read with pgoutput",
 	[CHANGE_INSERT] = "inserts",
 	[CHANGE_UPDATE] = "updates",
 	[CHANGE_DELETE] = "deletes",
@@ -58,6 +85,7 @@ static const char *const names[EVENTS] = {
 
 static atomic_long counts[EVENTS];
 static long decoded[WORK_KINDS];
+static const char *ruled_out[EVENTS];
 
 /* The first thread to fail keeps this, so that its verdict is the only one. */
 static pthread_mutex_t verdict_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -70,10 +98,17 @@ count(Event event)
 }
 
 void
-count_decoded(int work)
+count_decoded(Marks marks)
 {
-	if (work >= 0 && work < WORK_KINDS)
-		decoded[work]++;
+	for (int kind = 0; kind < WORK_KINDS; kind++)
+		decoded[kind] += (marks & MARK(kind)) != 0;
+}
+
+/* This run cannot have the event.  The summary says why, in a word or two. */
+void
+rule_out(Event event, const char *why)
+{
+	ruled_out[event] = why;
 }
 
 long
@@ -92,20 +127,14 @@ event_name(Event event)
 	return event == NO_FAULT ? "none" : names[event];
 }
 
-static bool
-is_possible(Event event)
-{
-	return standbys_can_decode ||
-		   (event != SLOT_ON_STANDBY && event != FAULT_FORCE_OFF);
-}
-
 /* Names something that the run has yet to check, or returns NULL. */
 const char *
 first_gap(bool with_faults)
 {
 	for (int i = 0; i < (with_faults ? EVENTS : FIRST_FAULT); i++)
 	{
-		if (is_possible(i) && (i < WORK_KINDS ? decoded[i] : counts[i]) == 0)
+		if (ruled_out[i] == NULL &&
+			(i < WORK_KINDS ? decoded[i] : counts[i]) == 0)
 			return names[i];
 	}
 	return NULL;
@@ -120,8 +149,8 @@ print_summary(void)
 			printf("\n%s\n", headings[i]);
 
 		printf("  %-40s", names[i]);
-		if (!is_possible(i))
-			printf("%9s\n", "needs 16");
+		if (ruled_out[i] != NULL)
+			printf("%9s\n", ruled_out[i]);
 		else if (i < WORK_KINDS)
 			printf("%9ld%9ld\n", (long) counts[i], decoded[i]);
 		else
@@ -159,6 +188,22 @@ fail(const char *format, ...)
 
 	va_start(args, format);
 	give_verdict("FAILED", format, args);
+	va_end(args);
+	fprintf(stderr, "The servers and their logs are in %s\n", folder);
+	_exit(1);
+}
+
+/*
+ * For a slot that has refused a transaction.  The self-test does not pass on
+ * this: the checker has to notice a loss without the server's help.
+ */
+void
+fail_with_alarm(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	give_verdict("LOST CHANGES OR A FALSE ALARM", format, args);
 	va_end(args);
 	fprintf(stderr, "The servers and their logs are in %s\n", folder);
 	_exit(1);

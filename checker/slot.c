@@ -9,10 +9,8 @@
  */
 #include "checker.h"
 
-/* A type byte, two LSNs and a timestamp come before each line. */
+/* A type byte, two LSNs and a timestamp come before the plugin's data. */
 #define XLOGDATA_HEADER 25
-
-#define END_OF_STREAM "message: transactional: 1 prefix: end,"
 
 static void
 dial(Slot *slot)
@@ -31,15 +29,16 @@ log_running_transactions(const Slot *slot)
 
 /* Returns once the slot exists.  It then waits for running transactions. */
 void
-slot_begin_creation(Slot *slot, Node *node)
+slot_begin_creation(Slot *slot, Node *node, const Plugin *plugin)
 {
 	Wait wait = wait_for("the slot to appear");
 
 	slot->node = node;
+	slot->plugin = plugin;
 	dial(slot);
-	send_sql(
-		slot->conn,
-		"CREATE_REPLICATION_SLOT checked LOGICAL logical_toggle (SNAPSHOT 'export')");
+	send_sql(slot->conn,
+			 "CREATE_REPLICATION_SLOT checked LOGICAL %s (SNAPSHOT 'export')",
+			 plugin->name);
 	while (
 		!has_answered(slot->conn) &&
 		!sql(node->control,
@@ -92,14 +91,16 @@ slot_start_stream(Slot *slot)
 {
 	if (slot->conn == NULL)
 		dial(slot);
-	send_sql(slot->conn, "START_REPLICATION SLOT checked LOGICAL 0/0");
+	send_sql(slot->conn, "START_REPLICATION SLOT checked LOGICAL 0/0 %s",
+			 slot->plugin->options);
 }
 
 /* Marks the point that slot_read_stream() reads up to. */
 void
 slot_mark_end(void)
 {
-	sql(primary->control, "SELECT pg_logical_emit_message(true, 'end', '')");
+	sql(primary->control, "SELECT pg_logical_emit_message(true, '%s', '')",
+		END_PREFIX);
 }
 
 /* Returns false if the stream stops short of the mark. */
@@ -124,11 +125,12 @@ apply_stream(Slot *slot)
 
 		if (data[0] == 'w' && length > XLOGDATA_HEADER)
 		{
-			const char *line = data + XLOGDATA_HEADER;
+			Change change = slot->plugin->parse(data + XLOGDATA_HEADER,
+												length - XLOGDATA_HEADER);
 
-			at_end = strncmp(line, END_OF_STREAM, strlen(END_OF_STREAM)) == 0;
-			if (!at_end)
-				model_apply(&slot->model, line);
+			at_end = change.action == ACTION_END;
+			if (!at_end && change.action != ACTION_NONE)
+				model_apply(&slot->model, &change);
 		}
 		PQfreemem(data);
 	}
@@ -151,6 +153,15 @@ slot_read_stream(Slot *slot, bool may_be_invalid)
 			return true;
 		result = receive(slot->conn, "the error that ended the stream");
 	}
+
+	/*
+	 * The module's own check of what a slot reads.  It shares its SQLSTATE
+	 * with an invalidation, but no fault excuses it: a slot must have been
+	 * invalidated before it gets to such a transaction.
+	 */
+	if (has_sqlstate(result, "55000") &&
+		strstr(PQresultErrorMessage(result), "cannot decode transaction"))
+		fail_with_alarm("%s", PQresultErrorMessage(result));
 
 	/* Core trips over some records that were written at "replica". */
 	if (has_sqlstate(result, "XX000"))

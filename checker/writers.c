@@ -13,13 +13,12 @@
 
 #define MAX_THINK_MICROSECONDS 8000
 
-typedef struct Writer
-{
-	int number;
-	PGconn *conn;
-} Writer;
+static Session writers[WRITERS];
 
-static Writer writers[WRITERS];
+/* Holds the lock that histories time out on.  It has no XID. */
+static PGconn *blocker;
+
+static atomic_long histories_run;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
@@ -28,7 +27,7 @@ static bool crash_expected = false;
 static int at_work = 0;
 
 static void
-begin_unit(bool after_crash)
+begin_work(bool after_crash)
 {
 	pthread_mutex_lock(&lock);
 	while (paused || (after_crash && crash_expected))
@@ -38,12 +37,9 @@ begin_unit(bool after_crash)
 }
 
 static void
-end_unit(const PGresult *error)
+end_work(void)
 {
 	pthread_mutex_lock(&lock);
-	if (error != NULL && !(crash_expected && lost_connection(error)))
-		fail("a writer got an error that no fault explains: %s",
-			 PQresultErrorMessage(error));
 	at_work--;
 	pthread_cond_broadcast(&changed);
 	pthread_mutex_unlock(&lock);
@@ -52,20 +48,17 @@ end_unit(const PGresult *error)
 static void *
 writer_main(void *arg)
 {
-	const Writer *writer = arg;
+	Session *writer = arg;
 	Random random = random_stream(1 + writer->number);
 	bool crashed = false;
 
 	for (;;)
 	{
-		PGresult *error;
+		begin_work(crashed);
+		crashed = !run_history(writer, &random);
+		end_work();
 
-		begin_unit(crashed);
-		error = do_work(writer->conn, writer->number, &random);
-		end_unit(error);
-
-		crashed = error != NULL;
-		PQclear(error);
+		histories_run += !crashed;
 		nap(random_below(&random, MAX_THINK_MICROSECONDS));
 	}
 	return NULL;
@@ -101,6 +94,8 @@ writers_resume(void)
 void
 writers_expect_crash(bool expected)
 {
+	for (int i = 0; i < WRITERS; i++)
+		writers[i].may_crash = expected;
 	set_flag(&crash_expected, expected);
 }
 
@@ -110,13 +105,16 @@ writers_reconnect(void)
 {
 	for (int i = 0; i < WRITERS; i++)
 	{
-		PQfinish(writers[i].conn);
-		writers[i].conn = connect_to(primary, "writer");
+		session_connect(&writers[i], "writer");
 		if (sql(primary->control,
-				"SELECT true FROM pg_prepared_xacts WHERE gid = 'writer%d'",
+				"SELECT true FROM pg_prepared_xacts WHERE gid = 'session%d'",
 				i))
-			sql(primary->control, "COMMIT PREPARED 'writer%d'", i);
+			sql(primary->control, "COMMIT PREPARED 'session%d'", i);
 	}
+
+	PQfinish(blocker);
+	blocker = connect_to(primary, "blocker");
+	sql(blocker, "BEGIN; LOCK TABLE barred IN SHARE MODE");
 }
 
 void
@@ -133,13 +131,13 @@ writers_start(void)
 	}
 }
 
-/* Until this many more units of work are done. */
+/* Until this many more histories have ended. */
 void
-writers_await_work(int units)
+writers_await_work(int histories)
 {
-	long goal = counted(0, WORK_KINDS - 1) + units;
+	long goal = histories_run + histories;
 	Wait wait = wait_for("the writers to get work done");
 
-	while (counted(0, WORK_KINDS - 1) < goal)
+	while (histories_run < goal)
 		keep_waiting(&wait);
 }

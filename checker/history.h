@@ -1,0 +1,90 @@
+/*-------------------------------------------------------------------------
+ *
+ * history.h
+ *	  What the files that generate histories share.
+ *
+ * A history is a random walk of one session through the moves of grammar.c.
+ * history.c picks each move, and statement.c turns it into SQL and runs it.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef HISTORY_H
+#define HISTORY_H
+
+#include "checker.h"
+
+/* Where a session stands.  These are bits, as a move may suit several. */
+typedef enum State
+{
+	IDLE = 1 << 0,
+	OPEN = 1 << 1,	  /* in a transaction block */
+	FAILED = 1 << 2,  /* in a block, after an error */
+	PREPARED = 1 << 3 /* idle, with a prepared transaction to finish */
+} State;
+
+/* What a move needs besides a state, and what it does. */
+typedef enum Trait
+{
+	NEEDS_SAVEPOINT = 1 << 0,
+	NEEDS_CURSOR = 1 << 1,
+	NEEDS_BRIEF = 1 << 2, /* the history's table is TABLE_BRIEF */
+	NEEDS_OTHER = 1 << 3, /* it is not */
+
+	WRITES = 1 << 4, /* at once, so it can wake a pooled session */
+	FAILS = 1 << 5,	 /* and counts only if it does */
+	IS_DDL = 1 << 6,
+	IS_CANCELLED = 1 << 7,
+	IN_PARALLEL = 1 << 8,
+
+	SAVES = 1 << 9,
+	RELEASES = 1 << 10,
+	ENDS = 1 << 11, /* the transaction */
+	CHAINS = 1 << 12,
+	PREPARES = 1 << 13,
+	UNDOES = 1 << 14, /* rolls back, which may take the cursor along */
+
+	DECLARES = 1 << 15,
+	HOLDS = 1 << 16, /* its cursor outlives a commit */
+
+	/* These leave an error for the end of the transaction. */
+	BREAKS_CONSTRAINT = 1 << 17,
+	BREAKS_CURSOR = 1 << 18,
+	BARS_PREPARE = 1 << 19
+} Trait;
+
+typedef struct Move
+{
+	int states;
+	int weight; /* against the other moves that are possible */
+	Event kind;
+	int traits;
+	const char *text;	/* statement.c explains the @ signs */
+	const char *errors; /* the SQLSTATEs that it may end with, or NULL */
+} Move;
+
+/* One session's walk, and all that the next move depends on. */
+typedef struct History
+{
+	Session *session;
+	Random random;
+	Table table;
+	int shared_key;
+	Marks marks;
+
+	State state;
+	int savepoints;
+	int cursor;	  /* the traits of the move that declared it, or 0 */
+	int done;	  /* the traits of this transaction's successful moves */
+	bool is_used; /* it has had one */
+} History;
+
+/* grammar.c */
+extern const Move moves[];
+extern const int move_count;
+extern const char *any_write(Random *random);
+extern const char *any_ending(Random *random);
+
+/* statement.c */
+extern PGresult *run_move(History *history, const Move *move);
+
+#endif /* HISTORY_H */
