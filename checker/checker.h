@@ -303,7 +303,7 @@ extern void create_schema(PGconn *conn);
 extern void allow_new_ddl(bool allowed);
 extern void session_connect(Session *session, const char *name);
 extern bool run_history(Session *session, Random *random);
-extern void run_careless_history(Session *session, Random *random);
+extern void run_last_history(Session *session, Random *random);
 extern void run_first_write(Session *session, Random *random, Event kind);
 
 /* pool.c */
@@ -313,6 +313,7 @@ extern void pool_wake(void);
 
 /* writers.c */
 extern void writers_start(void);
+extern void writers_prod(void);
 extern void writers_pause(void);
 extern void writers_resume(void);
 extern void writers_expect_crash(bool expected);

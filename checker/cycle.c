@@ -86,6 +86,7 @@ create_slot(const Plan *plan, Slot *slot)
 	if (plan->moment == AT_ENABLE)
 		inject_fault(plan->fault, true, NULL);
 	set_automatic(plan->automatic);
+	writers_prod();
 	race_begin_late();
 
 	was_on = plan->moment == AT_ENABLE && level_is_on(primary);

@@ -35,6 +35,7 @@ start_call(Call *call, bool enable, bool changes_request)
 			random_below(&dice, 1000));
 
 	call->gate = gate_close(changes_request);
+	writers_prod();
 	send_sql(call->caller, "SELECT logical_toggle_%s()",
 			 enable ? "enable" : "disable");
 	call->worker = gate_await_worker(&call->gate);

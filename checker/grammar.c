@@ -7,8 +7,9 @@
  * cover up a lost one.  The model needs no record of what was committed: it is
  * compared with the tables themselves.
  *
- * Sessions cannot deadlock.  A history keeps to one table, and there to its
- * own keys and one shared row.  Any stronger lock is asked for with a timeout.
+ * A history keeps to one table, and there to its own keys and one shared row.
+ * Only DDL takes a stronger lock, so only TABLE_BRIEF can see a deadlock, and
+ * DDL gives up on its lock so soon that deadlocks are rare.
  *
  *-------------------------------------------------------------------------
  */
@@ -162,15 +163,15 @@ const Move moves[] = {
 	/* Savepoints.  All have one name, which means the latest. */
 	{OPEN, 18, WORK_SAVEPOINT, SAVES, "SAVEPOINT s", NULL},
 	{OPEN, 15, NO_EVENT, NEEDS_SAVEPOINT | RELEASES, "RELEASE s", NULL},
-	{OPEN, 20, WORK_SAVEPOINT_UNDONE, NEEDS_SAVEPOINT | UNDOES,
+	{OPEN, 50, WORK_SAVEPOINT_UNDONE, NEEDS_SAVEPOINT | UNDOES,
 	 "ROLLBACK TO s", NULL},
-	{OPEN, 25, WORK_ERROR, NEEDS_SAVEPOINT | FAILS, "@W; SELECT 1 / 0",
+	{OPEN, 60, WORK_ERROR, NEEDS_SAVEPOINT | FAILS, "@W; SELECT 1 / 0",
 	 DIVISION_BY_ZERO},
 	{FAILED, 60, WORK_SAVEPOINT_FAILED, NEEDS_SAVEPOINT | UNDOES,
 	 "ROLLBACK TO s", NULL},
 
 	/* Transactions.  Whatever ends a failed block rolls it back. */
-	{IDLE, 120, NO_EVENT, 0, "BEGIN", NULL},
+	{IDLE, 120, NO_EVENT, BEGINS, "BEGIN", NULL},
 	{OPEN, 16, NO_EVENT, ENDS, "COMMIT", NULL},
 	{OPEN, 3, WORK_ROLLBACK, ENDS | UNDOES, "ROLLBACK", NULL},
 	{OPEN, 6, WORK_CHAIN, ENDS | CHAINS, "COMMIT AND CHAIN", NULL},

@@ -14,12 +14,15 @@
 #include <pthread.h>
 
 /* After at most this many moves, a history only winds up. */
-#define MAX_MOVES 10
+#define MAX_MOVES 6
+#define MAX_POOLED_MOVES 2
 
 typedef enum Aim
 {
 	ANY_MOVE,
 	A_WRITE,
+	A_BLOCK,
+	A_FAILURE,
 	AN_END,	 /* of the transaction, chained or not */
 	THE_END, /* of the block */
 } Aim;
@@ -74,6 +77,10 @@ is_possible(const History *history, const Move *move, Aim aim)
 	{
 		case A_WRITE:
 			return traits & WRITES;
+		case A_BLOCK:
+			return traits & BEGINS;
+		case A_FAILURE:
+			return traits & FAILS;
 		case AN_END:
 			return traits & ENDS;
 		case THE_END:
@@ -104,10 +111,13 @@ pick(History *history, Aim aim)
 }
 
 static bool
-is_listed(const Move *move, const PGresult *result)
+is_expected(const History *history, const Move *move, const PGresult *result)
 {
 	const char *code = PQresultErrorField(result, PG_DIAG_SQLSTATE);
 
+	/* The victim of a deadlock with DDL can be any statement. */
+	if (history->table == TABLE_BRIEF && has_sqlstate(result, "40P01"))
+		return true;
 	return code != NULL && move->errors != NULL && strstr(move->errors, code);
 }
 
@@ -133,7 +143,7 @@ static bool
 came_off(const Move *move, const PGresult *result)
 {
 	if (move->traits & FAILS)
-		return !succeeded(result);
+		return !succeeded(result) && !has_sqlstate(result, "40P01");
 	if (succeeded(result) && (move->traits & IN_PARALLEL))
 		return strstr(PQgetvalue(result, 0, 0), "\"Workers Launched\": 1");
 	return succeeded(result);
@@ -221,7 +231,7 @@ step(History *history, Aim aim)
 	bool ok = succeeded(result);
 	bool alive = true;
 
-	if (ok || is_listed(move, result))
+	if (ok || is_expected(history, move, result))
 		note(history, came_off(move, result) ? move->kind : NO_EVENT);
 	else if (failed_at_commit(history, move, result))
 		note(history, WORK_COMMIT_ERROR);
@@ -259,13 +269,18 @@ begin_history(Session *session, Random *random)
 }
 
 static bool
-wander(History *history)
+wander(History *history, int max_moves)
 {
-	for (int left = 1 + random_below(&history->random, MAX_MOVES); left > 0;
-		 left--)
+	int left = 1 + random_below(&history->random, max_moves);
+
+	/* An empty block would be a waste, so opening one is free. */
+	while (left > 0)
 	{
+		bool was_idle = history->state == IDLE;
+
 		if (!step(history, ANY_MOVE))
 			return false;
+		left -= !(was_idle && history->state == OPEN);
 	}
 	return true;
 }
@@ -287,23 +302,45 @@ run_history(Session *session, Random *random)
 {
 	History history = begin_history(session, random);
 
-	return wander(&history) && wind_up(&history);
+	if (!wander(&history, MAX_MOVES) || !wind_up(&history))
+		return false;
+
+	/* What a transaction has left wrong shows only in a later write. */
+	return random_below(&history.random, 2) == 0 || step(&history, A_WRITE);
 }
 
 /*
- * The same, but the session may be left in a block, provided that it has no
- * XID and no lock for a slot or a writer to wait for.  That is so in a block
- * that has failed as a whole, and in one that has just been chained.
+ * Would nobody have to wait for the session?  It has no XID and no lock in a
+ * block that has failed as a whole, or in one that has just been chained.
+ */
+static bool
+holds_nothing(const History *history)
+{
+	return history->state == IDLE ||
+		   (history->state == FAILED && history->savepoints == 0) ||
+		   (history->state == OPEN && !history->is_used);
+}
+
+/*
+ * The last that a pooled session does before it sits idle.  What counts is how
+ * its last transaction ends, so this is short, and mostly a single block.  A
+ * careless application may leave the session in a block.
  */
 void
-run_careless_history(Session *session, Random *random)
+run_last_history(Session *session, Random *random)
 {
 	History history = begin_history(session, random);
+	bool is_careless = random_below(random, 3) == 0;
 
-	(void) wander(&history);
-	while (history.state == PREPARED ||
-		   (history.state == FAILED && history.savepoints > 0) ||
-		   (history.state == OPEN && history.is_used))
+	if (history.state == IDLE && random_below(random, 5) > 0)
+		(void) step(&history, A_BLOCK);
+	(void) wander(&history, MAX_POOLED_MOVES);
+	if (history.state == OPEN && random_below(random, 2) == 0)
+		(void) step(&history, A_FAILURE);
+
+	if (!is_careless)
+		(void) wind_up(&history);
+	while (!holds_nothing(&history))
 		(void) step(&history, AN_END);
 }
 

@@ -36,20 +36,21 @@ typedef enum Trait
 	IS_CANCELLED = 1 << 7,
 	IN_PARALLEL = 1 << 8,
 
-	SAVES = 1 << 9,
-	RELEASES = 1 << 10,
-	ENDS = 1 << 11, /* the transaction */
-	CHAINS = 1 << 12,
-	PREPARES = 1 << 13,
-	UNDOES = 1 << 14, /* rolls back, which may take the cursor along */
+	BEGINS = 1 << 9,
+	SAVES = 1 << 10,
+	RELEASES = 1 << 11,
+	ENDS = 1 << 12, /* the transaction */
+	CHAINS = 1 << 13,
+	PREPARES = 1 << 14,
+	UNDOES = 1 << 15, /* rolls back, which may take the cursor along */
 
-	DECLARES = 1 << 15,
-	HOLDS = 1 << 16, /* its cursor outlives a commit */
+	DECLARES = 1 << 16,
+	HOLDS = 1 << 17, /* its cursor outlives a commit */
 
 	/* These leave an error for the end of the transaction. */
-	BREAKS_CONSTRAINT = 1 << 17,
-	BREAKS_CURSOR = 1 << 18,
-	BARS_PREPARE = 1 << 19
+	BREAKS_CONSTRAINT = 1 << 18,
+	BREAKS_CURSOR = 1 << 19,
+	BARS_PREPARE = 1 << 20
 } Trait;
 
 typedef struct Move

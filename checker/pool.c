@@ -49,10 +49,7 @@ pool_park(void)
 
 		if (pooled->is_parked)
 			continue;
-		if (random_below(&dice, 3) == 0)
-			run_careless_history(&pooled->session, &dice);
-		else
-			(void) run_history(&pooled->session, &dice);
+		run_last_history(&pooled->session, &dice);
 		pooled->is_parked = true;
 		pooled->slots_missed = 0;
 		return;

@@ -5,13 +5,21 @@
  *
  * Their sessions last from one crash to the next, across many toggles.
  *
+ * Work that no toggle and no slot meets only slows the cycles down.  So
+ *writers rest for long between histories, and the cycle prods them when it
+ *matters.
+ *
  *-------------------------------------------------------------------------
  */
 #include "checker.h"
 
 #include <pthread.h>
+#include <time.h>
 
-#define MAX_THINK_MICROSECONDS 8000
+#define MAX_REST_MICROSECONDS 100000
+
+/* Writers that are prodded together should not start together. */
+#define MAX_STAGGER_MICROSECONDS 3000
 
 static Session writers[WRITERS];
 
@@ -22,6 +30,7 @@ static atomic_long histories_run;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t prodded = PTHREAD_COND_INITIALIZER;
 static bool paused = false;
 static bool crash_expected = false;
 static int at_work = 0;
@@ -45,6 +54,23 @@ end_work(void)
 	pthread_mutex_unlock(&lock);
 }
 
+static void
+rest(Random *random)
+{
+	struct timespec until;
+
+	clock_gettime(CLOCK_REALTIME, &until);
+	until.tv_nsec += 1000L * random_below(random, MAX_REST_MICROSECONDS);
+	until.tv_sec += until.tv_nsec / 1000000000;
+	until.tv_nsec %= 1000000000;
+
+	/* Waking early does no harm. */
+	pthread_mutex_lock(&lock);
+	(void) pthread_cond_timedwait(&prodded, &lock, &until);
+	pthread_mutex_unlock(&lock);
+	nap(random_below(random, MAX_STAGGER_MICROSECONDS));
+}
+
 static void *
 writer_main(void *arg)
 {
@@ -59,7 +85,7 @@ writer_main(void *arg)
 		end_work();
 
 		histories_run += !crashed;
-		nap(random_below(&random, MAX_THINK_MICROSECONDS));
+		rest(&random);
 	}
 	return NULL;
 }
@@ -71,6 +97,13 @@ set_flag(bool *flag, bool value)
 	*flag = value;
 	pthread_cond_broadcast(&changed);
 	pthread_mutex_unlock(&lock);
+}
+
+/* Have each writer that is resting start a history. */
+void
+writers_prod(void)
+{
+	pthread_cond_broadcast(&prodded);
 }
 
 /* Returns once no writer has a transaction, open or prepared. */
@@ -139,5 +172,8 @@ writers_await_work(int histories)
 	Wait wait = wait_for("the writers to get work done");
 
 	while (histories_run < goal)
+	{
+		writers_prod();
 		keep_waiting(&wait);
+	}
 }
