@@ -35,10 +35,11 @@ my @endings = (
 	'CALL rolls_back()');
 
 # Every session sits idle from the end of its transaction until the slot is
-# there.  A chained one does so inside its next transaction.
+# there.  A chained one does so inside its next transaction.  With a closing
+# semicolon, psql would send an empty statement, which is a transaction too.
 my @sessions = map { $node->session } @endings;
 $node->sql("INSERT INTO t SELECT generate_series(0, $#endings)");
-$sessions[$_]->attempt("$endings[$_];") for 0 .. $#endings;
+$sessions[$_]->attempt($endings[$_]) for 0 .. $#endings;
 
 $node->enable;
 $node->sql(
