@@ -61,6 +61,10 @@ merge_actions(const ResultRelInfo *target)
 #define record_file_number(record)                                            \
 	(XLogRecGetBlock(record, 0)->rlocator.relNumber)
 
+/* The file that an xl_smgr_create or an xl_heap_new_cid names. */
+#define created_file_number(xlrec) ((xlrec)->rlocator.relNumber)
+#define new_cid_file_number(xlrec) ((xlrec)->target_locator.relNumber)
+
 #define slot_is_invalidated(slot) ((slot)->data.invalidated != RS_INVAL_NONE)
 #define mark_slot_invalidated(slot, lsn)                                      \
 	((slot)->data.invalidated = RS_INVAL_WAL_LEVEL)
@@ -73,6 +77,8 @@ merge_actions(const ResultRelInfo *target)
 
 #define record_database(record) (XLogRecGetBlock(record, 0)->rnode.dbNode)
 #define record_file_number(record) (XLogRecGetBlock(record, 0)->rnode.relNode)
+#define created_file_number(xlrec) ((xlrec)->rnode.relNode)
+#define new_cid_file_number(xlrec) ((xlrec)->target_node.relNode)
 
 /* Core goes by restart_lsn, but a new slot has none either. */
 #define slot_is_invalidated(slot)                                             \

@@ -45,9 +45,12 @@ _PG_init(void)
 	toggle_control_init();
 	toggle_setting_init();
 
-	/* A standby set to "logical" can have a primary that toggles. */
-	if (toggle_configured_level != WAL_LEVEL_MINIMAL)
-		toggle_replay_init();
+	if (toggle_configured_level == WAL_LEVEL_MINIMAL)
+		return;
+
+	/* At "logical" too, WAL may come from a server or a time that toggled. */
+	toggle_replay_init();
+	toggle_reader_init();
 	if (toggle_configured_level != WAL_LEVEL_REPLICA)
 		return;
 
@@ -230,6 +233,8 @@ logical_toggle_status(PG_FUNCTION_ARGS)
 Datum
 logical_toggle_slot_pending(PG_FUNCTION_ARGS)
 {
+	char *name = NameStr(*PG_GETARG_NAME(0));
+
 	CheckSlotPermissions();
-	PG_RETURN_BOOL(toggle_slot_has_pending(NameStr(*PG_GETARG_NAME(0))));
+	PG_RETURN_BOOL(toggle_pending_slots(list_make1(name)) != NIL);
 }

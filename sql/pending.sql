@@ -86,6 +86,27 @@ SELECT count(*) FROM pg_logical_slot_get_changes('two', NULL, NULL, 'skip-empty-
 ROLLBACK PREPARED 'p';
 SELECT logical_toggle_slot_pending('s'), logical_toggle_slot_pending('two');
 
+-- A two-phase slot reports each step of one, even if it has no rows.
+SELECT count(*) FROM pg_logical_slot_get_changes('two', NULL, NULL, 'skip-empty-xacts', 'on');
+BEGIN;
+CREATE TABLE brief ();
+PREPARE TRANSACTION 'p';
+SELECT logical_toggle_slot_pending('s'), logical_toggle_slot_pending('two');
+SELECT data FROM pg_logical_slot_get_changes('two', NULL, NULL, 'include-xids', 'off');
+SELECT logical_toggle_slot_pending('s'), logical_toggle_slot_pending('two');
+ROLLBACK PREPARED 'p';
+SELECT logical_toggle_slot_pending('s'), logical_toggle_slot_pending('two');
+SELECT data FROM pg_logical_slot_get_changes('two', NULL, NULL, 'include-xids', 'off');
+SELECT logical_toggle_slot_pending('two');
+BEGIN;
+COMMENT ON TABLE keyed IS 'no rows';
+PREPARE TRANSACTION 'p';
+SELECT data FROM pg_logical_slot_get_changes('two', NULL, NULL, 'include-xids', 'off');
+COMMIT PREPARED 'p';
+SELECT logical_toggle_slot_pending('s'), logical_toggle_slot_pending('two');
+SELECT data FROM pg_logical_slot_get_changes('two', NULL, NULL, 'include-xids', 'off');
+SELECT logical_toggle_slot_pending('two');
+
 -- Slots that cannot be checked
 SELECT logical_toggle_slot_pending('missing');
 SELECT FROM pg_create_physical_replication_slot('physical');

@@ -127,19 +127,22 @@ outwait_obstacles(bool drop_slots, bool force)
 static void
 refuse_if_pending(void)
 {
+	List *slots = NIL;
 	StringInfoData names;
 	ListCell *cell;
 
-	initStringInfo(&names);
 	foreach(cell, toggle_reasons(false))
 	{
-		const ToggleReason *reason = lfirst(cell);
+		ToggleReason *reason = lfirst(cell);
 
-		if (reason->kind == REASON_SLOT &&
-			toggle_slot_has_pending(NameStr(reason->name)))
-			appendStringInfo(&names, "%s%s", names.len ? ", " : "",
-							 toggle_describe_reason(reason));
+		if (reason->kind == REASON_SLOT)
+			slots = lappend(slots, NameStr(reason->name));
 	}
+
+	initStringInfo(&names);
+	foreach(cell, toggle_pending_slots(slots))
+		appendStringInfo(&names, "%slogical slot \"%s\"",
+						 names.len ? ", " : "", (char *) lfirst(cell));
 
 	if (names.len > 0)
 		ereport(

@@ -1,11 +1,16 @@
 /*-------------------------------------------------------------------------
  *
  * pending.c
- *	  Whether a slot has anything left to deliver.
+ *	  Whether slots have anything left to deliver.
  *
  * We read the WAL without decoding it.  That needs neither the plugin nor the
- * catalogs of the slot, so it works from any database.  Where a record leaves
- * room for doubt, it counts.
+ * catalogs of a slot, so it works from any database.  Where a record leaves
+ * room for doubt, it counts.  So does one at which a reader would stop with an
+ * error: such a slot is not drained.
+ *
+ * One pass serves any number of slots.  It notes, for each database, the last
+ * record at which decoding would send something.  A slot has something pending
+ * if that is at or past its confirmed position.
  *
  *-------------------------------------------------------------------------
  */
@@ -20,143 +25,214 @@
 #include "miscadmin.h"
 #include "replication/message.h"
 #include "storage/procarray.h"
-#include "utils/hsearch.h"
+#include "utils/memutils.h"
 
 #include "compat.h"
+#include "toggle/evidence.h"
 #include "toggle/toggle.h"
+
+/* Stands for every database, where a record does not say which. */
+#define ANY_DATABASE InvalidOid
+
+/* Stands for the commit of a transaction that is still open. */
+#define FUTURE PG_UINT64_MAX
+
+/* An open transaction or subtransaction that a consumer may hear of. */
+typedef struct Writer
+{
+	TransactionId xid;
+	Oid database;
+	bool has_changes; /* if not, it is here because it is prepared */
+} Writer;
+
+/* Where decoding would last send something in a database, or 0. */
+typedef struct LastOutput
+{
+	Oid database;
+	XLogRecPtr to_any_slot;
+	XLogRecPtr to_two_phase_slots;
+} LastOutput;
 
 typedef struct WalScan
 {
-	ReplicationSlotPersistentData slot;
-	HTAB *writers; /* XIDs that have made a decodable change, and not ended */
+	HTAB *writers;
+	HTAB *last_outputs;
+	Evidence evidence;
+	XLogRecPtr last_turned_off; /* the last "replica" announcement, or 0 */
 } WalScan;
 
-static bool
-changes_rows(XLogReaderState *record, Oid database)
+static HTAB *
+create_table(Size key_size, Size entry_size)
 {
-	uint8 operation = XLogRecGetInfo(record) & XLOG_HEAP_OPMASK;
-	const void *data = XLogRecGetData(record);
-	bool decodable;
+	HASHCTL options = {.keysize = key_size,
+					   .entrysize = entry_size,
+					   .hcxt = CurrentMemoryContext};
 
-	/* Core marks the new rows of exactly those tables that it decodes. */
-	if (XLogRecGetRmid(record) == RM_HEAP2_ID)
-		decodable = operation == XLOG_HEAP2_MULTI_INSERT &&
-					(((const xl_heap_multi_insert *) data)->flags &
-					 XLH_INSERT_CONTAINS_NEW_TUPLE);
-	else if (operation == XLOG_HEAP_INSERT)
-		decodable = ((const xl_heap_insert *) data)->flags &
-					XLH_INSERT_CONTAINS_NEW_TUPLE;
-	else if (operation == XLOG_HEAP_UPDATE ||
-			 operation == XLOG_HEAP_HOT_UPDATE)
-		decodable = ((const xl_heap_update *) data)->flags &
-					XLH_UPDATE_CONTAINS_NEW_TUPLE;
-	else if (operation == XLOG_HEAP_TRUNCATE)
-		return ((const xl_heap_truncate *) data)->dbId == database;
-	else
-	{
-		/* A delete has no mark, but a catalog usually has a low number. */
-		decodable = operation == XLOG_HEAP_DELETE &&
-					record_file_number(record) >= FirstUnpinnedObjectId;
-	}
-
-	return decodable && record_database(record) == database;
+	return hash_create("logical_toggle pending", 64, &options,
+					   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 }
 
-/* Remove a transaction from the writers.  Returns whether it was there. */
-static bool
-forget_writer(HTAB *writers, TransactionId xid, int nsubxacts,
-			  const TransactionId *subxacts)
+static void
+note_output(WalScan *scan, Oid database, XLogRecPtr lsn, bool to_any_slot)
 {
-	bool wrote = hash_search(writers, &xid, HASH_REMOVE, NULL) != NULL;
+	bool found;
+	LastOutput *last =
+		hash_search(scan->last_outputs, &database, HASH_ENTER, &found);
 
-	for (int i = 0; i < nsubxacts; i++)
-		wrote |= hash_search(writers, &subxacts[i], HASH_REMOVE, NULL) != NULL;
-	return wrote;
+	if (!found)
+		last->to_any_slot = InvalidXLogRecPtr;
+	if (to_any_slot)
+		last->to_any_slot = lsn;
+	last->to_two_phase_slots = lsn;
 }
 
-/* Does the record end a transaction in a way that the consumer hears of? */
-static bool
-ends_writer(XLogReaderState *record, const WalScan *scan)
+static void
+note_writer(WalScan *scan, TransactionId xid, Oid database, bool has_changes)
 {
-	uint8 info = XLogRecGetInfo(record);
-	uint8 operation = info & XLOG_XACT_OPMASK;
-	bool prepared = operation == XLOG_XACT_COMMIT_PREPARED ||
-					operation == XLOG_XACT_ABORT_PREPARED;
+	bool found;
+	Writer *writer = hash_search(scan->writers, &xid, HASH_ENTER, &found);
 
-	if (operation == XLOG_XACT_COMMIT ||
-		operation == XLOG_XACT_COMMIT_PREPARED)
-	{
-		xl_xact_parsed_commit end;
-
-		ParseCommitRecord(info, (xl_xact_commit *) XLogRecGetData(record),
-						  &end);
-		return forget_writer(
-			scan->writers, prepared ? end.twophase_xid : XLogRecGetXid(record),
-			end.nsubxacts, end.subxacts);
-	}
-	if (operation == XLOG_XACT_ABORT || operation == XLOG_XACT_ABORT_PREPARED)
-	{
-		xl_xact_parsed_abort end;
-
-		ParseAbortRecord(info, (xl_xact_abort *) XLogRecGetData(record), &end);
-		return forget_writer(scan->writers,
-							 prepared ? end.twophase_xid :
-										XLogRecGetXid(record),
-							 end.nsubxacts, end.subxacts) &&
-			   prepared && scan->slot.two_phase;
-	}
-	return false;
+	writer->has_changes = has_changes || (found && writer->has_changes);
+	if (!found || database != ANY_DATABASE)
+		writer->database = database;
 }
 
-/* Track the writers.  Returns whether decoding would send something here. */
-static bool
-sends_output(XLogReaderState *record, const WalScan *scan)
+static void
+note_heap_record(WalScan *scan, XLogReaderState *record, bool lowered)
 {
-	Oid database = scan->slot.database;
-	RmgrId rmgr = XLogRecGetRmid(record);
 	TransactionId xid = XLogRecGetXid(record);
-	const xl_logical_message *message;
+	bool is_heap = XLogRecGetRmid(record) == RM_HEAP_ID;
+	uint8 operation = XLogRecGetInfo(record) & XLOG_HEAP_OPMASK;
 
-	switch (rmgr)
+	/*
+	 * Core marks the new rows of exactly those tables that it decodes.  A
+	 * delete has no such mark, but a catalog usually has a low number.
+	 */
+	if (lowered || toggle_record_has_new_row(record) ||
+		(is_heap && operation == XLOG_HEAP_DELETE &&
+		 record_file_number(record) >= FirstUnpinnedObjectId &&
+		 OidIsValid(record_database(record))))
+		note_writer(scan, xid, record_database(record), true);
+	else if (is_heap && operation == XLOG_HEAP_TRUNCATE)
+		note_writer(scan, xid,
+					((xl_heap_truncate *) XLogRecGetData(record))->dbId, true);
+}
+
+static void
+end_writer(WalScan *scan, TransactionId xid, bool commits, XLogRecPtr lsn)
+{
+	const Writer *writer = hash_search(scan->writers, &xid, HASH_FIND, NULL);
+
+	if (writer == NULL)
+		return;
+	if (commits)
+		note_output(scan, writer->database, lsn, writer->has_changes);
+	hash_search(scan->writers, &xid, HASH_REMOVE, NULL);
+}
+
+static void
+note_xact_end(WalScan *scan, const XactEnd *end, XLogRecPtr lsn)
+{
+	Oid database;
+
+	/* A two-phase slot reports each step, even if there are no rows. */
+	if (end->two_phase)
+		note_output(scan, end->database, lsn, false);
+	if (end->operation == XLOG_XACT_PREPARE)
 	{
-		case RM_XACT_ID:
-			return ends_writer(record, scan);
-		case RM_HEAP_ID:
-		case RM_HEAP2_ID:
-			if (changes_rows(record, database))
-				hash_search(scan->writers, &xid, HASH_ENTER, NULL);
-			return false;
-		case RM_LOGICALMSG_ID:
-			message = (const xl_logical_message *) XLogRecGetData(record);
-			if (message->dbId != database)
-				return false;
-			if (message->transactional)
-				hash_search(scan->writers, &xid, HASH_ENTER, NULL);
-			return !message->transactional;
-		default:
-			/* There is no telling what an extension's records decode to. */
-			return RmgrIdIsCustom(rmgr) &&
-				   (!RmgrIdExists(rmgr) || GetRmgr(rmgr).rm_decode != NULL);
+		note_writer(scan, end->xid, end->database, false);
+		return;
 	}
+
+	if (end->commits &&
+		toggle_evidence_at_end(&scan->evidence, end, &database))
+		note_output(scan, database, lsn, true);
+
+	end_writer(scan, end->xid, end->commits, lsn);
+	for (int i = 0; i < end->nsubxacts; i++)
+		end_writer(scan, end->subxacts[i], end->commits, lsn);
+}
+
+/* Returns false if the record cannot have made any slot pending. */
+static bool
+note_record(WalScan *scan, XLogReaderState *record)
+{
+	RmgrId rmgr = XLogRecGetRmid(record);
+	XLogRecPtr lsn = record->ReadRecPtr;
+	XactEnd end;
+	bool ends = toggle_parse_xact_end(record, &end);
+	bool lowered;
+
+	if (ends)
+		note_xact_end(scan, &end, lsn);
+	lowered = toggle_evidence_add(&scan->evidence, record);
+
+	if (rmgr == RM_HEAP_ID || rmgr == RM_HEAP2_ID)
+		note_heap_record(scan, record, lowered);
+	else if (rmgr == RM_LOGICALMSG_ID)
+	{
+		const xl_logical_message *message =
+			(const xl_logical_message *) XLogRecGetData(record);
+
+		if (message->transactional)
+			note_writer(scan, XLogRecGetXid(record), message->dbId, true);
+		else
+			note_output(scan, message->dbId, lsn, true);
+		return true;
+	}
+	else if (toggle_level_in_record(record) == WAL_LEVEL_REPLICA)
+	{
+		scan->last_turned_off = lsn;
+		return true;
+	}
+	else if (RmgrIdIsCustom(rmgr) &&
+			 (!RmgrIdExists(rmgr) || GetRmgr(rmgr).rm_decode != NULL))
+	{
+		/* There is no telling what an extension's records decode to. */
+		note_output(scan, ANY_DATABASE, lsn, true);
+		return true;
+	}
+	return ends;
 }
 
 /* Of those with no end in the WAL that we read, only a crash rules one out. */
-static bool
-any_writer_may_commit(HTAB *writers)
+static void
+note_open_writers(WalScan *scan)
 {
-	HASH_SEQ_STATUS scan;
-	const TransactionId *xid;
+	HASH_SEQ_STATUS writers;
+	const Writer *writer;
 
-	hash_seq_init(&scan, writers);
-	while ((xid = hash_seq_search(&scan)) != NULL)
+	hash_seq_init(&writers, scan->writers);
+	while ((writer = hash_seq_search(&writers)) != NULL)
 	{
-		if (TransactionIdIsInProgress(*xid) || TransactionIdDidCommit(*xid))
-		{
-			hash_seq_term(&scan);
-			return true;
-		}
+		if (TransactionIdIsInProgress(writer->xid) ||
+			TransactionIdDidCommit(writer->xid))
+			note_output(scan, writer->database, FUTURE, writer->has_changes);
 	}
-	return false;
+}
+
+static bool
+has_output(const WalScan *scan, Oid database,
+		   const ReplicationSlotPersistentData *slot)
+{
+	const LastOutput *last =
+		hash_search(scan->last_outputs, &database, HASH_FIND, NULL);
+	XLogRecPtr lsn;
+
+	if (last == NULL)
+		return false;
+	lsn = slot->two_phase ? last->to_two_phase_slots : last->to_any_slot;
+	return !XLogRecPtrIsInvalid(lsn) && lsn >= slot->confirmed_flush;
+}
+
+/* By what has been read so far.  Once true, it stays so. */
+static bool
+is_pending(const WalScan *scan, const ReplicationSlotPersistentData *slot)
+{
+	/* Decoding stops at such a record even before the confirmed position. */
+	return scan->last_turned_off >= slot->restart_lsn ||
+		   has_output(scan, slot->database, slot) ||
+		   has_output(scan, ANY_DATABASE, slot);
 }
 
 /* Flushes, so as to include asynchronous commits. */
@@ -179,14 +255,25 @@ end_of_wal(void)
 	return end;
 }
 
-static bool
-scan_wal(XLogReaderState *reader, const WalScan *scan)
+/* Read to the end of the WAL, or until every slot is known to be pending. */
+static void
+read_wal(WalScan *scan, XLogReaderState *reader, List *slots)
 {
+	XLogRecPtr start = FUTURE;
 	XLogRecPtr end = end_of_wal();
+	int settled = 0; /* so many slots, from the first, are pending */
+	ListCell *cell;
 
 	/* What commits after the confirmed position may have begun before it. */
-	XLogBeginRead(reader, scan->slot.restart_lsn);
-	while (reader->EndRecPtr < end)
+	foreach(cell, slots)
+	{
+		const ReplicationSlotPersistentData *slot = lfirst(cell);
+
+		start = Min(start, slot->restart_lsn);
+	}
+
+	XLogBeginRead(reader, start);
+	while (reader->EndRecPtr < end && settled < list_length(slots))
 	{
 		char *error = NULL;
 
@@ -197,15 +284,44 @@ scan_wal(XLogReaderState *reader, const WalScan *scan)
 						   LSN_FORMAT_ARGS(reader->EndRecPtr)),
 					error ? errdetail_internal("%s", error) : 0);
 
-		/* Past this record, changes would bear no mark. */
-		if (toggle_level_in_record(reader) == WAL_LEVEL_REPLICA)
-			return true;
-
-		if (sends_output(reader, scan) &&
-			reader->ReadRecPtr >= scan->slot.confirmed_flush)
-			return true;
+		if (!note_record(scan, reader))
+			continue;
+		while (settled < list_length(slots) &&
+			   is_pending(scan, list_nth(slots, settled)))
+			settled++;
 	}
-	return any_writer_may_commit(scan->writers);
+	note_open_writers(scan);
+}
+
+static void
+scan_wal(WalScan *scan, List *slots)
+{
+	XLogReaderState *reader =
+		XLogReaderAllocate(wal_segment_size, NULL,
+						   XL_ROUTINE(.page_read = read_local_xlog_page,
+									  .segment_open = wal_segment_open,
+									  .segment_close = wal_segment_close),
+						   NULL);
+
+	if (reader == NULL)
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY),
+				errmsg("out of memory"));
+
+	scan->writers = create_table(sizeof(TransactionId), sizeof(Writer));
+	scan->last_outputs = create_table(sizeof(Oid), sizeof(LastOutput));
+	scan->evidence = toggle_evidence_create(CurrentMemoryContext);
+	scan->last_turned_off = InvalidXLogRecPtr;
+
+	/* Nothing else would close the reader's file. */
+	PG_TRY();
+	{
+		read_wal(scan, reader, slots);
+	}
+	PG_FINALLY();
+	{
+		XLogReaderFree(reader);
+	}
+	PG_END_TRY();
 }
 
 /*
@@ -213,11 +329,11 @@ scan_wal(XLogReaderState *reader, const WalScan *scan)
  * idle_replication_slot_timeout.  If one moves it meanwhile, our answer errs
  * towards true, or we fail to read the WAL.
  */
-static ReplicationSlotPersistentData
+static ReplicationSlotPersistentData *
 read_slot(const char *name)
 {
 	ReplicationSlot *shared;
-	ReplicationSlot slot;
+	ReplicationSlot *slot = palloc(sizeof(ReplicationSlot));
 
 	LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
 	shared = SearchNamedReplicationSlot(name, false);
@@ -225,56 +341,53 @@ read_slot(const char *name)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("replication slot \"%s\" does not exist", name));
 	SpinLockAcquire(&shared->mutex);
-	slot = *shared;
+	*slot = *shared;
 	SpinLockRelease(&shared->mutex);
 	LWLockRelease(ReplicationSlotControlLock);
 
-	if (SlotIsPhysical(&slot))
+	if (SlotIsPhysical(slot))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("replication slot \"%s\" is a physical slot", name));
-	if (slot_is_invalidated(&slot))
+	if (slot_is_invalidated(slot))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("replication slot \"%s\" has been invalidated", name),
 				errdetail("What it had pending can no longer be read."));
-	if (slot.active_pid != 0 && slot.active_pid != MyProcPid)
+	if (slot->active_pid != 0 && slot->active_pid != MyProcPid)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("replication slot \"%s\" is active for PID %d", name,
-					   (int) slot.active_pid));
-	return slot.data;
+					   (int) slot->active_pid));
+	return &slot->data;
 }
 
-bool
-toggle_slot_has_pending(const char *name)
+/* Of a list of slot names, returns those with something left to deliver. */
+List *
+toggle_pending_slots(List *names)
 {
-	HASHCTL options = {.keysize = sizeof(TransactionId),
-					   .entrysize = sizeof(TransactionId),
-					   .hcxt = CurrentMemoryContext};
-	WalScan scan = {.slot = read_slot(name)};
-	XLogReaderState *reader;
-	volatile bool pending = false;
+	MemoryContext context;
+	MemoryContext caller;
+	List *slots = NIL;
+	List *pending = NIL;
+	ListCell *name;
+	ListCell *slot;
+	WalScan scan;
 
-	scan.writers = hash_create("logical_toggle writers", 64, &options,
-							   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-	reader = XLogReaderAllocate(wal_segment_size, NULL,
-								XL_ROUTINE(.page_read = read_local_xlog_page,
-										   .segment_open = wal_segment_open,
-										   .segment_close = wal_segment_close),
-								NULL);
-	if (reader == NULL)
-		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY),
-				errmsg("out of memory"));
+	if (names == NIL)
+		return NIL;
 
-	/* Nothing else would close the reader's file. */
-	PG_TRY();
+	context =
+		AllocSetContextCreate(CurrentMemoryContext, "logical_toggle pending",
+							  ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(context);
+	foreach(name, names)
+		slots = lappend(slots, read_slot(lfirst(name)));
+	scan_wal(&scan, slots);
+	MemoryContextSwitchTo(caller);
+
+	forboth(name, names, slot, slots)
 	{
-		pending = scan_wal(reader, &scan);
+		if (is_pending(&scan, lfirst(slot)))
+			pending = lappend(pending, lfirst(name));
 	}
-	PG_FINALLY();
-	{
-		XLogReaderFree(reader);
-	}
-	PG_END_TRY();
-
-	hash_destroy(scan.writers);
+	MemoryContextDelete(context);
 	return pending;
 }

@@ -174,7 +174,10 @@ extern void toggle_settle_here(void);
 extern bool toggle_disable(bool drop_slots, bool force);
 
 /* pending.c */
-extern bool toggle_slot_has_pending(const char *name);
+extern List *toggle_pending_slots(List *names);
+
+/* reader.c */
+extern void toggle_reader_init(void);
 
 /* replay.c */
 extern void toggle_replay_init(void);

@@ -9,6 +9,7 @@
 
 #include <unistd.h>
 
+#include "access/xact.h"
 #include "access/xlog.h"
 #include "access/xlog_internal.h"
 #include "access/xloginsert.h"
@@ -24,6 +25,7 @@
 PG_MODULE_MAGIC;
 
 PG_FUNCTION_INFO_V1(is_lowered);
+PG_FUNCTION_INFO_V1(set_lowered);
 PG_FUNCTION_INFO_V1(hold_lwlock);
 PG_FUNCTION_INFO_V1(block_transitions);
 PG_FUNCTION_INFO_V1(checkpoint_is_delayed);
@@ -69,6 +71,15 @@ Datum
 is_lowered(PG_FUNCTION_ARGS)
 {
 	PG_RETURN_BOOL(wal_level < WAL_LEVEL_LOGICAL);
+}
+
+/* Be a writer that breaks the rule, until the end of the transaction. */
+Datum
+set_lowered(PG_FUNCTION_ARGS)
+{
+	(void) GetTopTransactionId();
+	wal_level = PG_GETARG_BOOL(0) ? WAL_LEVEL_REPLICA : WAL_LEVEL_LOGICAL;
+	PG_RETURN_VOID();
 }
 
 /* Hold the named lock for as long as a file of that name exists. */

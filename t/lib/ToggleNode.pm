@@ -72,6 +72,7 @@ sub primary
 		qq{
 		CREATE EXTENSION logical_toggle;
 		CREATE FUNCTION is_lowered() RETURNS boolean AS $helper;
+		CREATE FUNCTION set_lowered(boolean) RETURNS void AS $helper;
 		CREATE FUNCTION hold_lwlock(text) RETURNS void AS $helper;
 		CREATE FUNCTION block_transitions() RETURNS void AS $helper;
 		CREATE FUNCTION checkpoint_is_delayed() RETURNS boolean AS $helper;

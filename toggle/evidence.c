@@ -1,0 +1,328 @@
+/*-------------------------------------------------------------------------
+ *
+ * evidence.c
+ *	  Telling from the WAL alone that a transaction was lowered.
+ *
+ * Writers leave no mark of ours, so this costs no WAL and works on WAL of any
+ * age.  It goes by what core always writes at "logical":
+ *
+ * - A commit record names its database.
+ * - An insert or update of a user table carries the new row.
+ * - A change to a catalog directly follows a NEW_CID record for that catalog.
+ *
+ * The one exception is a TOAST row that VACUUM FULL or CLUSTER copies into a
+ * file that the same transaction has created.
+ *
+ * A delete from a user table proves nothing here: it is as bare at "logical"
+ * if the table has no replica identity.  reader.c has the catalogs for that.
+ *
+ * Reading may start between a NEW_CID record and its change, or within a
+ * rewrite.  The transaction that is then wrongly accused began before the
+ * slot's restart_lsn, so it ends before anything that the slot must deliver.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/heapam_xlog.h"
+#include "access/transam.h"
+#include "access/xact.h"
+#include "catalog/storage_xlog.h"
+#include "storage/standbydefs.h"
+
+#include "compat.h"
+#include "toggle/evidence.h"
+
+/* chunk_id, chunk_seq and chunk_data */
+#define TOAST_COLUMNS 3
+
+/*
+ * A transaction or subtransaction.  One that only inserts and updates user
+ * rows at "logical", as most do, never gets an entry.
+ */
+typedef struct Xact
+{
+	TransactionId xid;
+	bool lowered;	  /* has it written a record that proves so? */
+	Oid database;	  /* InvalidOid until a record shows it */
+	Oid catalog_file; /* named by a NEW_CID whose change is yet to come */
+	List *new_files;
+} Xact;
+
+/* Returns false if the record is of another kind. */
+bool
+toggle_parse_xact_end(XLogReaderState *record, XactEnd *end)
+{
+	uint8 info = XLogRecGetInfo(record);
+	void *data = XLogRecGetData(record);
+	xl_xact_parsed_commit commit;
+	xl_xact_parsed_abort abort;
+
+	if (XLogRecGetRmid(record) != RM_XACT_ID)
+		return false;
+
+	end->operation = info & XLOG_XACT_OPMASK;
+	end->commits = end->operation == XLOG_XACT_COMMIT ||
+				   end->operation == XLOG_XACT_COMMIT_PREPARED;
+	if (end->commits || end->operation == XLOG_XACT_PREPARE)
+	{
+		if (end->commits)
+			ParseCommitRecord(info, data, &commit);
+		else
+			ParsePrepareRecord(info, data, &commit);
+		end->xid = commit.twophase_xid;
+		end->nsubxacts = commit.nsubxacts;
+		end->subxacts = commit.subxacts;
+		end->database = commit.dbId;
+	}
+	else if (end->operation == XLOG_XACT_ABORT ||
+			 end->operation == XLOG_XACT_ABORT_PREPARED)
+	{
+		ParseAbortRecord(info, data, &abort);
+		end->xid = abort.twophase_xid;
+		end->nsubxacts = abort.nsubxacts;
+		end->subxacts = abort.subxacts;
+		end->database = abort.dbId;
+	}
+	else
+		return false;
+
+	end->two_phase = TransactionIdIsValid(end->xid);
+	if (!end->two_phase)
+		end->xid = XLogRecGetXid(record);
+	return true;
+}
+
+/* For a record of the heap's two resource managers: insert or update? */
+static bool
+writes_new_row(XLogReaderState *record)
+{
+	uint8 operation = XLogRecGetInfo(record) & XLOG_HEAP_OPMASK;
+
+	if (XLogRecGetRmid(record) == RM_HEAP2_ID)
+		return operation == XLOG_HEAP2_MULTI_INSERT;
+	return operation == XLOG_HEAP_INSERT || operation == XLOG_HEAP_UPDATE ||
+		   operation == XLOG_HEAP_HOT_UPDATE;
+}
+
+/* For the same records: does it carry a new row for decoding? */
+bool
+toggle_record_has_new_row(XLogReaderState *record)
+{
+	const void *data = XLogRecGetData(record);
+
+	if (!writes_new_row(record))
+		return false;
+	if (XLogRecGetRmid(record) == RM_HEAP2_ID)
+		return ((const xl_heap_multi_insert *) data)->flags &
+			   XLH_INSERT_CONTAINS_NEW_TUPLE;
+	if ((XLogRecGetInfo(record) & XLOG_HEAP_OPMASK) == XLOG_HEAP_INSERT)
+		return ((const xl_heap_insert *) data)->flags &
+			   XLH_INSERT_CONTAINS_NEW_TUPLE;
+	return ((const xl_heap_update *) data)->flags &
+		   XLH_UPDATE_CONTAINS_NEW_TUPLE;
+}
+
+/* All of its memory belongs to "context". */
+Evidence
+toggle_evidence_create(MemoryContext context)
+{
+	HASHCTL options = {.keysize = sizeof(TransactionId),
+					   .entrysize = sizeof(Xact),
+					   .hcxt = context};
+
+	return (Evidence){hash_create("logical_toggle evidence", 64, &options,
+								  HASH_ELEM | HASH_BLOBS | HASH_CONTEXT),
+					  context};
+}
+
+static Xact *
+xact_of(Evidence *evidence, XLogReaderState *record)
+{
+	TransactionId xid = XLogRecGetXid(record);
+	bool found;
+	Xact *xact = hash_search(evidence->xacts, &xid, HASH_ENTER, &found);
+
+	if (!found)
+		*xact = (Xact){.xid = xid};
+	return xact;
+}
+
+static void
+forget_xact(Evidence *evidence, TransactionId xid)
+{
+	Xact *xact = hash_search(evidence->xacts, &xid, HASH_FIND, NULL);
+
+	if (xact != NULL)
+	{
+		list_free(xact->new_files);
+		hash_search(evidence->xacts, &xid, HASH_REMOVE, NULL);
+	}
+}
+
+/*
+ * A crash ends transactions without a record.  Their entries must not be held
+ * against those that get the same XIDs after a wraparound.
+ */
+static void
+forget_xacts_before(Evidence *evidence, TransactionId oldest_running)
+{
+	HASH_SEQ_STATUS scan;
+	const Xact *xact;
+
+	hash_seq_init(&scan, evidence->xacts);
+	while ((xact = hash_seq_search(&scan)) != NULL)
+	{
+		if (TransactionIdPrecedes(xact->xid, oldest_running))
+			forget_xact(evidence, xact->xid);
+	}
+}
+
+static void
+note_new_file(Evidence *evidence, XLogReaderState *record)
+{
+	Xact *xact = xact_of(evidence, record);
+	MemoryContext caller = MemoryContextSwitchTo(evidence->context);
+
+	xact->new_files = lappend_oid(
+		xact->new_files,
+		created_file_number((xl_smgr_create *) XLogRecGetData(record)));
+	MemoryContextSwitchTo(caller);
+}
+
+/* Could this bare insert be the TOAST row of a table rewrite? */
+static bool
+may_be_rewritten_toast(const Xact *xact, XLogReaderState *record)
+{
+	const char *row = XLogRecGetBlockData(record, 0, NULL);
+
+	/* A full-page image takes the place of the row. */
+	if (row != NULL && (((const xl_heap_header *) row)->t_infomask2 &
+						HEAP_NATTS_MASK) != TOAST_COLUMNS)
+		return false;
+
+	/* The file of a rewrite is among the last to have been created. */
+	for (int i = list_length(xact->new_files) - 1; i >= 0; i--)
+	{
+		if (list_nth_oid(xact->new_files, i) == record_file_number(record))
+			return true;
+	}
+	return false;
+}
+
+static bool
+add_heap_record(Evidence *evidence, XLogReaderState *record)
+{
+	bool is_heap = XLogRecGetRmid(record) == RM_HEAP_ID;
+	uint8 operation = XLogRecGetInfo(record) & XLOG_HEAP_OPMASK;
+	bool deletes = is_heap && operation == XLOG_HEAP_DELETE;
+	bool proof;
+	Xact *xact;
+
+	if (!is_heap && operation == XLOG_HEAP2_NEW_CID)
+	{
+		xact_of(evidence, record)->catalog_file =
+			new_cid_file_number((xl_heap_new_cid *) XLogRecGetData(record));
+		return false;
+	}
+	if (deletes ? ((xl_heap_delete *) XLogRecGetData(record))->flags &
+					  XLH_DELETE_CONTAINS_OLD :
+				  !writes_new_row(record) || toggle_record_has_new_row(record))
+		return false;
+
+	xact = xact_of(evidence, record);
+	if (OidIsValid(record_database(record)))
+		xact->database = record_database(record);
+
+	if (xact->catalog_file == record_file_number(record))
+		proof = false;
+	else if (deletes)
+	{
+		/* Only a catalog has so low a number, until it is rewritten. */
+		proof = record_file_number(record) < FirstUnpinnedObjectId;
+	}
+	else
+		proof = !is_heap || operation != XLOG_HEAP_INSERT ||
+				!may_be_rewritten_toast(xact, record);
+
+	xact->catalog_file = InvalidOid;
+	xact->lowered |= proof;
+	return proof;
+}
+
+/*
+ * Take in the next record.  Returns whether it is a change to a row that was
+ * written at "replica".
+ *
+ * A commit or abort makes us forget the transaction, so ask about it first.
+ */
+bool
+toggle_evidence_add(Evidence *evidence, XLogReaderState *record)
+{
+	uint8 info = XLogRecGetInfo(record) & ~XLR_INFO_MASK;
+	XactEnd end;
+
+	switch (XLogRecGetRmid(record))
+	{
+		case RM_HEAP_ID:
+		case RM_HEAP2_ID:
+			return add_heap_record(evidence, record);
+		case RM_SMGR_ID:
+			if (info == XLOG_SMGR_CREATE &&
+				TransactionIdIsValid(XLogRecGetXid(record)))
+				note_new_file(evidence, record);
+			break;
+		case RM_STANDBY_ID:
+			if (info == XLOG_RUNNING_XACTS)
+				forget_xacts_before(
+					evidence, ((xl_running_xacts *) XLogRecGetData(record))
+								  ->oldestRunningXid);
+			break;
+		case RM_XACT_ID:
+			if (hash_get_num_entries(evidence->xacts) == 0 ||
+				!toggle_parse_xact_end(record, &end) ||
+				end.operation == XLOG_XACT_PREPARE)
+				break;
+			forget_xact(evidence, end.xid);
+			for (int i = 0; i < end.nsubxacts; i++)
+				forget_xact(evidence, end.subxacts[i]);
+			break;
+	}
+	return false;
+}
+
+/*
+ * Is this transaction or subtransaction known to have been lowered?  Either
+ * way, sets *database if its records have shown which one it runs in.
+ */
+bool
+toggle_evidence_against(Evidence *evidence, TransactionId xid, Oid *database)
+{
+	const Xact *xact = hash_search(evidence->xacts, &xid, HASH_FIND, NULL);
+
+	if (xact == NULL)
+		return false;
+	if (OidIsValid(xact->database))
+		*database = xact->database;
+	return xact->lowered;
+}
+
+/*
+ * Was any part of the transaction lowered, other than one that was rolled
+ * back?  Sets *database to its database, or to InvalidOid if nothing says.
+ */
+bool
+toggle_evidence_at_end(Evidence *evidence, const XactEnd *end, Oid *database)
+{
+	bool lowered = end->commits && !OidIsValid(end->database);
+
+	*database = end->database;
+	if (hash_get_num_entries(evidence->xacts) == 0)
+		return lowered;
+
+	lowered |= toggle_evidence_against(evidence, end->xid, database);
+	for (int i = 0; i < end->nsubxacts; i++)
+		lowered |=
+			toggle_evidence_against(evidence, end->subxacts[i], database);
+	return lowered;
+}

@@ -1,0 +1,43 @@
+/*-------------------------------------------------------------------------
+ *
+ * evidence.h
+ *	  Telling from the WAL alone that a transaction was lowered.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef TOGGLE_EVIDENCE_H
+#define TOGGLE_EVIDENCE_H
+
+#include "access/xlogreader.h"
+#include "utils/hsearch.h"
+
+/* A commit, abort or prepare record. */
+typedef struct XactEnd
+{
+	uint8 operation; /* XLOG_XACT_COMMIT and so on */
+	bool commits;
+	bool two_phase; /* PREPARE, COMMIT PREPARED or ROLLBACK PREPARED */
+	TransactionId xid;
+	int nsubxacts;
+	const TransactionId *subxacts; /* those not rolled back */
+	Oid database;				   /* InvalidOid if the record names none */
+} XactEnd;
+
+/* What has been seen of the transactions that are open at a point in WAL. */
+typedef struct Evidence
+{
+	HTAB *xacts;
+	MemoryContext context;
+} Evidence;
+
+extern bool toggle_parse_xact_end(XLogReaderState *record, XactEnd *end);
+extern bool toggle_record_has_new_row(XLogReaderState *record);
+
+extern Evidence toggle_evidence_create(MemoryContext context);
+extern bool toggle_evidence_add(Evidence *evidence, XLogReaderState *record);
+extern bool toggle_evidence_against(Evidence *evidence, TransactionId xid,
+									Oid *database);
+extern bool toggle_evidence_at_end(Evidence *evidence, const XactEnd *end,
+								   Oid *database);
+
+#endif /* TOGGLE_EVIDENCE_H */

@@ -1,0 +1,253 @@
+/*-------------------------------------------------------------------------
+ *
+ * reader.c
+ *	  Stopping a slot at a transaction that wrote replica-level WAL.
+ *
+ * By the rule in lower.c no slot ever reaches one.  If one does all the same,
+ * core would drop its inserts without a word, and hand the plugin updates with
+ * no row.  So every reader checks for itself, whatever its plugin.
+ *
+ * We wrap core's decoding of the records that evidence.c needs, and stop where
+ * the transaction would be delivered: at its commit, at its PREPARE, or before
+ * a streamed block.  A slot that is being advanced delivers nothing, and so
+ * gets past.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "access/xlog_internal.h"
+#include "replication/decode.h"
+#include "replication/snapbuild.h"
+#include "utils/inval.h"
+#include "utils/rel.h"
+
+#include "toggle/evidence.h"
+#include "toggle/toggle.h"
+
+typedef void (*DecodeFunction)(LogicalDecodingContext *ctx,
+							   XLogRecordBuffer *buf);
+
+static DecodeFunction core_decode[RM_MAX_BUILTIN_ID + 1];
+
+/*
+ * A process holds one slot, and so has one decoding context at a time.  This
+ * belongs to the one whose reorder buffer has our callbacks, and means nothing
+ * once that is gone.
+ */
+static struct
+{
+	Evidence evidence;
+	ReorderBufferApplyChangeCB apply_change;
+	ReorderBufferStreamChangeCB stream_change;
+	ReorderBufferStreamStartCB stream_start;
+} reader;
+
+/* "end" is where the transaction ends, if we have read that far. */
+static void
+stop(TransactionId xid, XLogRecPtr lsn, XLogRecPtr end)
+{
+	const char *slot = NameStr(MyReplicationSlot->data.name);
+
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg("replication slot \"%s\" cannot decode transaction %u at %X/%X",
+			   slot, xid, LSN_FORMAT_ARGS(lsn)),
+		errdetail(
+			"The transaction wrote replica-level WAL, from which its changes cannot be recovered."),
+		XLogRecPtrIsInvalid(end) ?
+			errhint(
+				"Once it has ended, skip it with pg_replication_slot_advance('%s', pg_current_wal_lsn()). The consumer must then resynchronize.",
+				slot) :
+			errhint(
+				"Skip it with pg_replication_slot_advance('%s', '%X/%X'). The consumer must then resynchronize.",
+				slot, LSN_FORMAT_ARGS(end)));
+}
+
+/* A transaction whose database is unknown may be in the slot's. */
+static bool
+concerns_slot(Oid database)
+{
+	return !OidIsValid(database) ||
+		   database == MyReplicationSlot->data.database;
+}
+
+/* Would a delete from this table have logged the old row at "logical"? */
+static bool
+has_replica_identity(Relation table)
+{
+	return table->rd_rel->relreplident == REPLICA_IDENTITY_FULL ||
+		   OidIsValid(RelationGetReplicaIndex(table));
+}
+
+/*
+ * Runs under the snapshot of the change.  Only here can a bare delete be told
+ * from one that is rightly so.  A bare update has had its transaction stopped
+ * before this, but would crash the plugin if it had not.
+ */
+static bool
+lacks_row(Relation table, const ReorderBufferChange *change)
+{
+	if (change->action != REORDER_BUFFER_CHANGE_DELETE)
+		return change->data.tp.newtuple == NULL;
+	if (change->data.tp.oldtuple != NULL || !has_replica_identity(table))
+		return false;
+
+	/* Some minor releases leave caches stale after concurrent DDL. */
+	InvalidateSystemCaches();
+	return has_replica_identity(table);
+}
+
+static void
+apply_change(ReorderBuffer *reorder, ReorderBufferTXN *txn, Relation table,
+			 ReorderBufferChange *change)
+{
+	if (lacks_row(table, change))
+		stop(txn->xid, change->lsn, txn->end_lsn);
+	reader.apply_change(reorder, txn, table, change);
+}
+
+static void
+stream_change(ReorderBuffer *reorder, ReorderBufferTXN *txn, Relation table,
+			  ReorderBufferChange *change)
+{
+	if (lacks_row(table, change))
+		stop(txn->xid, change->lsn, txn->end_lsn);
+	reader.stream_change(reorder, txn, table, change);
+}
+
+/* A streamed block is delivered before the commit could be checked. */
+static void
+stream_start(ReorderBuffer *reorder, ReorderBufferTXN *txn,
+			 XLogRecPtr first_lsn)
+{
+	Oid database = InvalidOid;
+	bool lowered =
+		toggle_evidence_against(&reader.evidence, txn->xid, &database);
+	dlist_iter iter;
+
+	dlist_foreach(iter, &txn->subtxns)
+	{
+		lowered |= toggle_evidence_against(
+			&reader.evidence,
+			dlist_container(ReorderBufferTXN, node, iter.cur)->xid, &database);
+	}
+	if (lowered && concerns_slot(database))
+		stop(txn->xid, first_lsn, txn->end_lsn);
+
+	reader.stream_start(reorder, txn, first_lsn);
+}
+
+/* Core has no hook for a new decoding context, so its first record serves. */
+static void
+attach(LogicalDecodingContext *ctx)
+{
+	ReorderBuffer *reorder = ctx->reorder;
+
+	Assert(ctx->slot == MyReplicationSlot);
+
+	reader.evidence = toggle_evidence_create(ctx->context);
+	reader.apply_change = reorder->apply_change;
+	reader.stream_change = reorder->stream_change;
+	reader.stream_start = reorder->stream_start;
+	reorder->apply_change = apply_change;
+	reorder->stream_change = stream_change;
+	reorder->stream_start = stream_start;
+}
+
+/*
+ * Core learns of a transaction's catalog changes from records that a lowered
+ * one leaves out.  Unless told, it would decode the transactions that follow
+ * with the old catalogs.  Telling it of one that changed none does no harm.
+ */
+static void
+assume_catalog_changes(LogicalDecodingContext *ctx, TransactionId xid,
+					   XLogRecPtr lsn)
+{
+	Oid database;
+
+	if (toggle_evidence_against(&reader.evidence, xid, &database))
+		ReorderBufferXidSetCatalogChanges(ctx->reorder, xid, lsn);
+}
+
+/* Get past a commit or PREPARE of a lowered transaction that is not owed. */
+static void
+skip_end(LogicalDecodingContext *ctx, XLogRecordBuffer *buf,
+		 const XactEnd *end)
+{
+	bool streaming = ctx->streaming;
+
+	assume_catalog_changes(ctx, end->xid, buf->origptr);
+	for (int i = 0; i < end->nsubxacts; i++)
+		assume_catalog_changes(ctx, end->subxacts[i], buf->origptr);
+
+	/*
+	 * If the slot was advanced to the very end of this record, PostgreSQL 15
+	 * may stream the transaction here, just before it drops it.
+	 */
+	ctx->streaming = false;
+	core_decode[RM_XACT_ID](ctx, buf);
+	ctx->streaming = streaming;
+}
+
+static void
+decode_xact(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
+{
+	SnapBuild *builder = ctx->snapshot_builder;
+	XactEnd end;
+	Oid database;
+
+	/* A new slot outwaits lowered transactions before its snapshot is full. */
+	bool lowered = SnapBuildCurrentState(builder) >= SNAPBUILD_FULL_SNAPSHOT &&
+				   toggle_parse_xact_end(buf->record, &end) &&
+				   (end.commits ||
+					(end.operation == XLOG_XACT_PREPARE && ctx->twophase)) &&
+				   toggle_evidence_at_end(&reader.evidence, &end, &database);
+
+	if (!lowered)
+		core_decode[RM_XACT_ID](ctx, buf);
+	else if (SnapBuildCurrentState(builder) != SNAPBUILD_CONSISTENT ||
+			 SnapBuildXactNeedsSkip(builder, buf->origptr) ||
+			 ctx->fast_forward || !concerns_slot(database))
+		skip_end(ctx, buf, &end);
+	else
+		stop(end.xid, buf->origptr, buf->endptr);
+}
+
+static void
+decode(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
+{
+	RmgrId rmgr = XLogRecGetRmid(buf->record);
+
+	if (unlikely(ctx->reorder->apply_change != apply_change))
+		attach(ctx);
+
+	/*
+	 * Core may stream any open transaction while it decodes any record, so the
+	 * evidence grows before that and shrinks after it.
+	 */
+	if (rmgr == RM_XACT_ID)
+		decode_xact(ctx, buf);
+	(void) toggle_evidence_add(&reader.evidence, buf->record);
+
+	/* The first is what core does for a resource manager with no decoder. */
+	if (core_decode[rmgr] == NULL)
+		ReorderBufferProcessXid(ctx->reorder, XLogRecGetXid(buf->record),
+								buf->origptr);
+	else if (rmgr != RM_XACT_ID)
+		core_decode[rmgr](ctx, buf);
+}
+
+void
+toggle_reader_init(void)
+{
+	static const RmgrId wrapped[] = {RM_XACT_ID, RM_HEAP_ID, RM_HEAP2_ID,
+									 RM_SMGR_ID, RM_STANDBY_ID};
+
+	for (int i = 0; i < lengthof(wrapped); i++)
+	{
+		core_decode[wrapped[i]] = RmgrTable[wrapped[i]].rm_decode;
+		RmgrTable[wrapped[i]].rm_decode = decode;
+	}
+}
