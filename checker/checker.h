@@ -299,8 +299,10 @@ extern const char *const table_names[TABLES];
 extern Table table_named(const char *name, size_t length);
 extern void create_schema(PGconn *conn);
 
-/* history.c */
+/* step.c */
 extern void allow_new_ddl(bool allowed);
+
+/* history.c */
 extern void session_connect(Session *session, const char *name);
 extern bool run_history(Session *session, Random *random);
 extern void run_last_history(Session *session, Random *random);

@@ -4,7 +4,8 @@
  *	  What the files that generate histories share.
  *
  * A history is a random walk of one session through the moves of grammar.c.
- * history.c picks each move, and statement.c turns it into SQL and runs it.
+ * history.c steers it, step.c picks and judges each move, and statement.c
+ * turns the move into SQL and runs it.
  *
  *-------------------------------------------------------------------------
  */
@@ -63,6 +64,17 @@ typedef struct Move
 	const char *errors; /* the SQLSTATEs that it may end with, or NULL */
 } Move;
 
+/* What the next move is to be. */
+typedef enum Aim
+{
+	ANY_MOVE,
+	A_WRITE,
+	A_BLOCK,
+	A_FAILURE,
+	AN_END,	 /* of the transaction, chained or not */
+	THE_END, /* of the block */
+} Aim;
+
 /* One session's walk, and all that the next move depends on. */
 typedef struct History
 {
@@ -75,8 +87,8 @@ typedef struct History
 	State state;
 	int savepoints;
 	int cursor;	  /* the traits of the move that declared it, or 0 */
-	int done;	  /* the traits of this transaction's successful moves */
-	bool is_used; /* it has had one */
+	int done;	  /* the traits that this transaction's moves have left it */
+	bool is_used; /* a move has succeeded in it, be it BEGIN */
 } History;
 
 /* grammar.c */
@@ -87,5 +99,10 @@ extern const char *any_ending(Random *random);
 
 /* statement.c */
 extern PGresult *run_move(History *history, const Move *move);
+
+/* step.c */
+extern State state_of(const PGconn *conn);
+extern void note(History *history, Event kind);
+extern bool step(History *history, Aim aim);
 
 #endif /* HISTORY_H */

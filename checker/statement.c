@@ -29,6 +29,7 @@ typedef struct Choices
 	int body;
 } Choices;
 
+/* @W stands for a text with signs of its own. */
 static void expand(FILE *out, const char *text, const Choices *choices);
 
 static void
