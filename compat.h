@@ -18,7 +18,6 @@
 #include <signal.h>
 
 #include "access/xlogreader.h"
-#include "nodes/execnodes.h"
 #include "replication/slot.h"
 #include "storage/procsignal.h"
 #include "utils/guc_tables.h"
@@ -38,21 +37,12 @@ find_setting(const char *name)
 #endif
 }
 
-/* Every MergeActionState of a result relation. */
-static inline List *
-merge_actions(const ResultRelInfo *target)
-{
-#if PG_VERSION_NUM >= 170000
-	List *actions = NIL;
-
-	for (int kind = 0; kind < NUM_MERGE_MATCH_KINDS; kind++)
-		actions = list_concat(actions, target->ri_MergeActions[kind]);
-	return actions;
+/* What a table's tuple_update() reports about its indexes */
+#if PG_VERSION_NUM >= 160000
+#define UpdateIndexes TU_UpdateIndexes
 #else
-	return list_concat_copy(target->ri_matchedMergeAction,
-							target->ri_notMatchedMergeAction);
+#define UpdateIndexes bool
 #endif
-}
 
 #if PG_VERSION_NUM >= 160000
 

@@ -55,6 +55,7 @@ _PG_init(void)
 		return;
 
 	toggle_lower_init();
+	toggle_intercept_init();
 	toggle_statement_init();
 	toggle_hold_init();
 	toggle_transition_init();

@@ -144,6 +144,14 @@ like(
 	qr/transaction that has performed writes/,
 	"and gets core's usual reason when it goes on to create a slot");
 $writer->sql('ROLLBACK');
+$node->disable;
+my $publish = 'CREATE PUBLICATION p FOR TABLE t; ROLLBACK';
+like($writer->error("BEGIN; INSERT INTO t VALUES (1); $publish"),
+	qr/WARNING: .*wal_level/, 'CREATE PUBLICATION warns while off');
+is( $writer->error(
+		"BEGIN; INSERT INTO t VALUES (1); SELECT logical_toggle_enable(); $publish"),
+	'',
+	'but not in a lowered transaction that has enabled');
 
 # TRUNCATE must end at the level that it began at.
 $node->sql(

@@ -77,7 +77,12 @@ my @loads = (
 	'DELETE FROM wide WHERE id = _n_ + 200',
 	'DELETE FROM whole WHERE id = _n_ + 200',
 	"COPY narrow FROM PROGRAM 'echo _n_'",
-	"BEGIN; SAVEPOINT a; COPY parts (id) FROM PROGRAM 'expr _n_ + 2000'; COMMIT",
+	"BEGIN; SAVEPOINT a; COPY wide (id) FROM PROGRAM 'expr _n_ + 2000'; COMMIT",
+	"COPY parts (id) FROM PROGRAM 'expr _n_ + 2000'",
+	'UPDATE parts SET id = id + 3000 WHERE id = _n_ + 400',
+	'CREATE TABLE like_n_ (LIKE wide); CREATE INDEX ON like_n_ (id)',
+	'CREATE TABLE heir_n_ () INHERITS (like1)',
+	'CREATE TABLE IF NOT EXISTS as_n_ AS SELECT _n_',
 	'CREATE TEMP TABLE tmp (id int); INSERT INTO tmp VALUES (_n_); DROP TABLE tmp',
 	'CREATE TEMP TABLE tmp ON COMMIT DROP AS SELECT _n_',
 	'CREATE TEMP TABLE IF NOT EXISTS tmp (id int PRIMARY KEY, v text); TRUNCATE tmp; DISCARD TEMP',
@@ -127,6 +132,8 @@ for my $sql (
 	'CREATE INDEX IF NOT EXISTS narrow_id ON narrow (id)',
 	'DROP TABLE IF EXISTS missing',
 	'COPY narrow TO STDOUT',
+	"COPY narrow FROM PROGRAM 'true'",
+	"COPY parts FROM PROGRAM 'true'",
 	"COPY instead FROM PROGRAM 'true'")
 {
 	my $script = "BEGIN; $sql; SELECT pg_current_xact_id_if_assigned() IS NULL";

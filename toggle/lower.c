@@ -43,10 +43,19 @@
 /* Above zero while core relies on wal_level staying as it is. */
 int toggle_lowering_blocked = 0;
 
-/* Apply the rule.  This is the only place where a writer is lowered. */
+/*
+ * Apply the rule.  This is the only place where a writer is lowered.  Hooks
+ * call it in any transaction state, failed blocks included, so it reads no
+ * catalog and cannot fail.
+ */
 void
 toggle_lower(void)
 {
+	/* A transaction starts at "logical", and stays there while it has no XID.
+	 */
+	Assert(wal_level == WAL_LEVEL_LOGICAL ||
+		   TransactionIdIsValid(MyProc->xid));
+
 	if (!toggle_could_lower())
 		return;
 
@@ -67,7 +76,8 @@ toggle_lower(void)
 }
 
 /*
- * Is the rule worth trying?
+ * May this process lower itself now, given an XID?  This takes no lock: a
+ * stale "yes" is caught by the rule itself, and a stale "no" only costs WAL.
  *
  * The flag is never set in recovery, in binary-upgrade mode or in single-user
  * mode.  A process that decodes at "replica" would skip every row.  A parallel
@@ -83,18 +93,22 @@ toggle_could_lower(void)
 		   !IsParallelWorker() && !IsLogicalWorker();
 }
 
-/* For callers that know that core is about to assign an XID anyway. */
+/*
+ * Take an XID and apply the rule.  The caller knows that core is about to take
+ * one anyway, and will not wait for anything first.
+ */
 void
 toggle_lower_for_write(void)
 {
 	if (!toggle_could_lower())
 		return;
 
+	Assert(IsTransactionState());
 	(void) GetTopTransactionId();
 	toggle_lower();
 }
 
-/* Safe at any time. */
+/* Go back to "logical", which is safe at any time. */
 void
 toggle_raise(void)
 {
@@ -111,6 +125,7 @@ at_transaction_event(XactEvent event, void *arg)
 			toggle_lower();
 			break;
 		default:
+			Assert(!TransactionIdIsValid(MyProc->xid));
 			toggle_raise();
 			break;
 	}

@@ -1,23 +1,21 @@
 /*-------------------------------------------------------------------------
  *
  * statement.c
- *	  The points in a statement at which a transaction tries to lower itself.
+ *	  The hooks at which a transaction tries to lower itself.
  *
- * The rule needs an XID, and the saving needs the rule to run before the
- * first write.  We take an XID early only where core is certain to take one.
- * Elsewhere we try again whenever a hook runs, in case there is one by then.
+ * Each hook applies the rule, in case the transaction has an XID by then.  For
+ * one that has none yet, it also prepares for the statement's first write:
+ * through modify.c for DML, intercept.c for COPY and ddl.c for DDL.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "access/xact.h"
-#include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
-#include "catalog/pg_class.h"
 #include "executor/executor.h"
 #include "tcop/utility.h"
-#include "utils/lsyscache.h"
 
 #include "toggle/toggle.h"
 
@@ -25,84 +23,90 @@ static ExecutorStart_hook_type next_executor_start;
 static ProcessUtility_hook_type next_process_utility;
 static object_access_hook_type next_object_access;
 
+/* The innermost utility statement that is running, or NULL */
+static const Node *running_utility = NULL;
+
 static void
 executor_start(QueryDesc *query, int eflags)
 {
 	next_executor_start(query, eflags);
 
 	toggle_lower();
-	if ((query->operation != CMD_SELECT ||
-		 query->plannedstmt->hasModifyingCTE) &&
-		(eflags & EXEC_FLAG_EXPLAIN_ONLY) == 0 && toggle_could_lower())
+	if ((eflags & EXEC_FLAG_EXPLAIN_ONLY) != 0 || !toggle_could_lower())
+		return;
+
+	if (running_utility != NULL && IsA(running_utility, CreateTableAsStmt) &&
+		query->dest->mydest == DestIntoRel)
+		toggle_lower_for_table_as(
+			((const CreateTableAsStmt *) running_utility)->into);
+	else if (query->operation != CMD_SELECT ||
+			 query->plannedstmt->hasModifyingCTE)
 		toggle_watch_writes(query);
 }
 
-/* COPY has no hook for rows, so this counts one that will find no input. */
-static bool
-copies_into_table(const CopyStmt *copy)
+/*
+ * Returns the table that COPY FROM will write to, opened with the lock that
+ * COPY is about to take, or NULL.  Keeping it open ourselves lets us stop
+ * intercepting after core has closed it.
+ */
+static Relation
+intercept_copy(const CopyStmt *copy)
 {
-	char relkind;
+	Relation table =
+		copy->is_from ?
+			relation_openrv_extended(copy->relation, RowExclusiveLock, true) :
+			NULL;
 
-	if (!copy->is_from)
-		return false;
-
-	relkind = get_rel_relkind(RangeVarGetRelid(copy->relation, NoLock, true));
-	return relkind == RELKIND_RELATION || relkind == RELKIND_PARTITIONED_TABLE;
+	if (table != NULL)
+		toggle_intercept_write(table);
+	return table;
 }
 
 /*
- * Will the statement take an XID, unless it fails?  Those left out get their
- * chance in object_access().
+ * CREATE PUBLICATION warns below "logical".  That is right only where SHOW
+ * would say "replica" too.
  */
 static bool
-utility_takes_xid(Node *statement)
+would_warn_falsely(const Node *statement)
 {
-	if (XactReadOnly)
-		return false;
-
-	switch (nodeTag(statement))
-	{
-		case T_CopyStmt:
-			return copies_into_table((CopyStmt *) statement);
-		case T_CreateStmt:
-			return !((CreateStmt *) statement)->if_not_exists;
-		case T_CreateTableAsStmt:
-			return !((CreateTableAsStmt *) statement)->if_not_exists;
-		case T_IndexStmt:
-			return !((IndexStmt *) statement)->if_not_exists &&
-				   !((IndexStmt *) statement)->concurrent;
-		case T_TruncateStmt:
-			return true;
-		default:
-			return false;
-	}
+	return IsA(statement, CreatePublicationStmt) &&
+		   (toggle_auto_enable ||
+			toggle_announced_level() == WAL_LEVEL_LOGICAL);
 }
 
+/*
+ * In a failed block core calls this too, for the statements that end it.  They
+ * take none of the paths that read catalogs.
+ */
 static void
 process_utility(PlannedStmt *pstmt, const char *query_string,
 				bool read_only_tree, ProcessUtilityContext context,
 				ParamListInfo params, QueryEnvironment *query_env,
 				DestReceiver *dest, QueryCompletion *completion)
 {
-	Node *statement = pstmt->utilityStmt;
+	const Node *statement = pstmt->utilityStmt;
+	const Node *outer_utility = running_utility;
+	const bool publishes = would_warn_falsely(statement);
+	Relation volatile copied_into = NULL;
 
 	/*
 	 * TRUNCATE notes which tables to log, fires triggers, and then asserts
-	 * that the level is still "logical".  CREATE PUBLICATION warns at any
-	 * other, which in automatic mode would be a false alarm.
+	 * that the level is still "logical".
 	 */
-	const bool publishes =
-		IsA(statement, CreatePublicationStmt) && toggle_auto_enable;
 	const int block = publishes || IsA(statement, TruncateStmt);
 
 	if (publishes)
 		toggle_raise();
-	else if (toggle_could_lower() && utility_takes_xid(statement))
-		toggle_lower_for_write();
 	else
 		toggle_lower();
 
+	if (toggle_could_lower() && IsA(statement, CopyStmt))
+		copied_into = intercept_copy((const CopyStmt *) statement);
+	else if (toggle_could_lower())
+		toggle_lower_for_ddl(statement, query_string);
+
 	toggle_lowering_blocked += block;
+	running_utility = statement;
 	PG_TRY();
 	{
 		next_process_utility(pstmt, query_string, read_only_tree, context,
@@ -111,8 +115,15 @@ process_utility(PlannedStmt *pstmt, const char *query_string,
 	PG_FINALLY();
 	{
 		toggle_lowering_blocked -= block;
+		running_utility = outer_utility;
 	}
 	PG_END_TRY();
+
+	if (copied_into != NULL)
+	{
+		toggle_stop_intercepting();
+		relation_close(copied_into, NoLock);
+	}
 }
 
 /* This also sees the temporary tables that are dropped as a session ends. */

@@ -120,9 +120,21 @@ extern void toggle_lower_for_write(void);
 extern void toggle_raise(void);
 extern int toggle_lowering_blocked;
 
-/* statement.c, modify.c */
+/* statement.c */
 extern void toggle_statement_init(void);
+
+/* modify.c */
 extern void toggle_watch_writes(QueryDesc *query);
+
+/* ddl.c */
+extern void toggle_lower_for_ddl(const Node *statement,
+								 const char *query_string);
+extern void toggle_lower_for_table_as(const IntoClause *into);
+
+/* intercept.c */
+extern void toggle_intercept_init(void);
+extern void toggle_intercept_write(Relation table);
+extern void toggle_stop_intercepting(void);
 
 /* announce.c */
 extern void toggle_announce_attach(void);

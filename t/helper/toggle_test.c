@@ -9,6 +9,7 @@
 
 #include <unistd.h>
 
+#include "access/heapam.h"
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "access/xlog_internal.h"
@@ -20,12 +21,15 @@
 #include "storage/proc.h"
 #include "storage/procarray.h"
 #include "utils/builtins.h"
+#include "utils/snapmgr.h"
 #include "utils/wait_event.h"
 
 PG_MODULE_MAGIC;
 
 PG_FUNCTION_INFO_V1(is_lowered);
 PG_FUNCTION_INFO_V1(set_lowered);
+PG_FUNCTION_INFO_V1(is_heap);
+PG_FUNCTION_INFO_V1(scan_heap);
 PG_FUNCTION_INFO_V1(hold_lwlock);
 PG_FUNCTION_INFO_V1(block_transitions);
 PG_FUNCTION_INFO_V1(checkpoint_is_delayed);
@@ -79,6 +83,29 @@ set_lowered(PG_FUNCTION_ARGS)
 {
 	(void) GetTopTransactionId();
 	wal_level = PG_GETARG_BOOL(0) ? WAL_LEVEL_REPLICA : WAL_LEVEL_LOGICAL;
+	PG_RETURN_VOID();
+}
+
+Datum
+is_heap(PG_FUNCTION_ARGS)
+{
+	Relation table = table_open(PG_GETARG_OID(0), AccessShareLock);
+	bool result = table->rd_tableam == GetHeapamTableAmRoutine();
+
+	table_close(table, AccessShareLock);
+	PG_RETURN_BOOL(result);
+}
+
+/* Read a row in the way that pgstattuple and its kin do. */
+Datum
+scan_heap(PG_FUNCTION_ARGS)
+{
+	Relation table = table_open(PG_GETARG_OID(0), AccessShareLock);
+	TableScanDesc scan = table_beginscan(table, GetActiveSnapshot(), 0, NULL);
+
+	(void) heap_getnext(scan, ForwardScanDirection);
+	table_endscan(scan);
+	table_close(table, AccessShareLock);
 	PG_RETURN_VOID();
 }
 

@@ -73,6 +73,8 @@ sub primary
 		CREATE EXTENSION logical_toggle;
 		CREATE FUNCTION is_lowered() RETURNS boolean AS $helper;
 		CREATE FUNCTION set_lowered(boolean) RETURNS void AS $helper;
+		CREATE FUNCTION is_heap(regclass) RETURNS boolean AS $helper;
+		CREATE FUNCTION scan_heap(regclass) RETURNS void AS $helper;
 		CREATE FUNCTION hold_lwlock(text) RETURNS void AS $helper;
 		CREATE FUNCTION block_transitions() RETURNS void AS $helper;
 		CREATE FUNCTION checkpoint_is_delayed() RETURNS boolean AS $helper;

@@ -1,0 +1,154 @@
+# A statement that waits while off has an XID only if it has on a stock server.
+use strict;
+use warnings FATAL => 'all';
+
+use PostgreSQL::Test::Utils;
+use Test::More;
+use ToggleNode;
+
+my $ours = ToggleNode->primary('ours', conf => 'autovacuum = off');
+my $stock = ToggleNode->new('stock')
+  ->init(conf => "autovacuum = off\nshared_preload_libraries = ''");
+$stock->start;
+
+$_->sql(
+	q{
+	CREATE FUNCTION gate(int DEFAULT 0) RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS
+		'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN true; END';
+	CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
+	CREATE FUNCTION gated() RETURNS event_trigger LANGUAGE plpgsql AS
+		'BEGIN PERFORM gate(); END';
+	CREATE SCHEMA s;
+	CREATE TABLE plain (id int PRIMARY KEY);
+	CREATE TABLE checked (id int CHECK (gate(id)));
+	CREATE TABLE stamped (id int PRIMARY KEY);
+	CREATE TRIGGER keep BEFORE UPDATE ON stamped FOR EACH ROW EXECUTE FUNCTION keep();
+	CREATE TABLE parts (id int) PARTITION BY LIST (id);
+	CREATE TABLE part PARTITION OF parts DEFAULT;
+	INSERT INTO plain VALUES (1);
+	INSERT INTO checked VALUES (1);
+	INSERT INTO stamped VALUES (1);
+	CREATE EVENT TRIGGER gated ON ddl_command_start EXECUTE FUNCTION gated();
+	ALTER EVENT TRIGGER gated DISABLE}) for $ours, $stock;
+
+my %sessions = map { $_->name => [ $_->session, $_->session ] } $ours, $stock;
+
+sub has_xid
+{
+	my ($node, $session) = @_;
+
+	return $node->sql(
+		"SELECT backend_xid IS NOT NULL FROM pg_stat_activity WHERE pid = @{[ $session->pid ]}"
+	);
+}
+
+sub has_xid_while_blocked
+{
+	my ($node, $block, $sql) = @_;
+	my ($blocker, $waiter) = @{ $sessions{ $node->name } };
+
+	$blocker->sql("BEGIN; $block");
+	$waiter->start("BEGIN; $sql;");
+	$node->wait_until("SELECT pg_blocking_pids(@{[ $waiter->pid ]}) <> '{}'");
+	my $answer = has_xid($node, $waiter);
+	$blocker->sql('ROLLBACK');
+	$waiter->sql('ROLLBACK');
+	return $answer;
+}
+
+sub compare
+{
+	my ($block, $sql, $expected) = @_;
+
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	return is_deeply(
+		[ map { has_xid_while_blocked($_, $block, $sql) } $ours, $stock ],
+		[ ($expected // 'f') x 2 ],
+		"$sql, behind $block");
+}
+
+my $gate = 'SELECT pg_advisory_xact_lock(1)';
+my $one_row = q{FROM PROGRAM 'echo 2'};
+compare(@$_)
+  for (
+	[ 'LOCK plain IN SHARE MODE', "COPY plain $one_row" ],
+	[ 'LOCK part IN SHARE MODE', "COPY parts $one_row" ],
+	[ 'REINDEX INDEX plain_pkey', "COPY plain $one_row" ],
+	[ $gate, "COPY checked $one_row" ],
+	[ 'LOCK plain', 'CREATE TABLE new (LIKE plain)' ],
+	[ 'LOCK plain IN SHARE MODE', 'CREATE TABLE new () INHERITS (plain)' ],
+	[ 'DROP SCHEMA s', 'CREATE TABLE s.new ()' ],
+	[ 'DROP SCHEMA s', 'CREATE TABLE s.new AS SELECT' ],
+	[ 'LOCK pg_class IN SHARE MODE', 'CREATE TABLE new ()' ],
+	[ 'LOCK part', 'CREATE TABLE new AS TABLE parts' ],
+	[ $gate, 'CREATE TABLE new AS SELECT gate()' ],
+	[ 'LOCK plain IN ROW EXCLUSIVE MODE', 'CREATE INDEX ON plain (id)' ],
+	[ 'LOCK part IN ROW EXCLUSIVE MODE', 'CREATE INDEX ON parts (id)' ],
+	[ 'LOCK part IN SHARE MODE', 'INSERT INTO parts VALUES (1)' ],
+	[ 'REINDEX INDEX plain_pkey', 'INSERT INTO plain VALUES (2)' ],
+	[ $gate, 'INSERT INTO checked VALUES (2)' ],
+	[ $gate, 'UPDATE checked SET id = 2' ],
+	[ $gate, 'MERGE INTO checked USING (SELECT) s ON true WHEN MATCHED THEN UPDATE SET id = 2' ],
+	[ 'SELECT FROM stamped FOR UPDATE', 'UPDATE stamped SET id = 2' ],
+	[
+		'INSERT INTO plain VALUES (2)',
+		'INSERT INTO plain VALUES (2) ON CONFLICT (id) DO UPDATE SET id = 3'
+	],
+
+	# Core itself takes an XID before it waits for these.
+	[ 'SELECT FROM plain FOR UPDATE', 'UPDATE plain SET id = 2', 't' ],
+	[ 'TABLE plain', 'TRUNCATE plain', 't' ],
+	[ 'TABLE parts', 'CREATE TABLE new PARTITION OF parts FOR VALUES IN (5)', 't' ]);
+
+$_->sql('ALTER EVENT TRIGGER gated ENABLE') for $ours, $stock;
+compare($gate, 'CREATE TABLE new ()');
+$ours->sql('DROP EVENT TRIGGER gated');
+
+# A COPY that has yet to get a row does not hold up a slot, which then gets it.
+my ($copier) = @{ $sessions{ours} };
+$copier->start('COPY t FROM STDIN;');
+$ours->wait_until('SELECT count(*) = 1 FROM pg_stat_progress_copy');
+if (is(has_xid($ours, $copier), 'f', 'an idle COPY FROM STDIN has no XID'))
+{
+	$ours->enable;
+	$ours->create_slot('s');
+	$copier->sql("7\n\\.");
+	is($ours->changes('s'), '+7', 'and a slot made meanwhile decodes it');
+	$ours->disable('drop_slots => true');
+}
+
+# Heap's own routine is back for whoever insists on it.
+$ours->sql(
+	q{
+	CREATE FUNCTION scan() RETURNS trigger LANGUAGE plpgsql AS
+		'BEGIN PERFORM scan_heap(TG_RELID); RETURN NEW; END';
+	CREATE TRIGGER scan BEFORE INSERT ON stamped FOR EACH ROW EXECUTE FUNCTION scan();
+	CREATE TABLE strict (id int NOT NULL)});
+is($copier->error('INSERT INTO stamped VALUES (2)'),
+	'', 'a trigger can scan the table that is about to be written');
+for my $sql (
+	'INSERT INTO strict VALUES (NULL)',
+	q{DO 'BEGIN INSERT INTO strict VALUES (NULL);
+		EXCEPTION WHEN OTHERS THEN ASSERT is_heap(''strict''); END'},
+	q{DO 'BEGIN COPY strict FROM PROGRAM ''true''; ASSERT is_heap(''strict''); END'},
+	q{DO 'BEGIN INSERT INTO plain VALUES (1) ON CONFLICT DO NOTHING;
+		ASSERT is_heap(''plain''); END'})
+{
+	my $error = $copier->error($sql);
+
+	ok( $error !~ /assertion/ && $copier->sql(q{SELECT is_heap('strict')}) eq 't',
+		'and no table stays intercepted after ' . $sql =~ s/\s+/ /gr);
+}
+
+for my $sql (
+	'CREATE TABLE missing.new ()',
+	'CREATE TABLE new (LIKE missing)',
+	'CREATE TABLE new (LIKE elsewhere.public.plain)',
+	'CREATE TABLE new () INHERITS (missing)',
+	'CREATE INDEX ON missing (id)',
+	'COPY plain_pkey FROM STDIN')
+{
+	is($ours->error($sql), $stock->error($sql), "core's error stands: $sql");
+}
+
+done_testing();

@@ -1,0 +1,156 @@
+/*-------------------------------------------------------------------------
+ *
+ * intercept.c
+ *	  Lowering a transaction at its first write to a given table.
+ *
+ * The rule needs an XID, and the saving needs the rule to run before the first
+ * write.  But an XID that is taken any earlier than core would take it could
+ * be held through a wait: for an index, a locked row, a function in a
+ * constraint, the client of a COPY.  A new slot would wait for it too, and
+ * might deadlock.
+ *
+ * Heap's write functions take the XID before they do anything else, so the
+ * call to one of them is the right moment.  Core has no hook there.  We point
+ * the table's relcache entry at a copy of heap's routine, whose write
+ * functions put the pointer back, apply the rule, and carry on.
+ *
+ * One table is intercepted at a time, and only while its caller has it open.
+ * If the pointer goes back before the write, as it does when the entry is
+ * rebuilt, the row is written at "logical".
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "utils/rel.h"
+
+#include "compat.h"
+#include "toggle/toggle.h"
+
+static const TableAmRoutine *heap;
+static TableAmRoutine intercepting;
+static Relation intercepted = NULL;
+
+/* Call before the table is closed.  An abort does so for the caller. */
+void
+toggle_stop_intercepting(void)
+{
+	if (intercepted != NULL && intercepted->rd_tableam == &intercepting)
+		intercepted->rd_tableam = heap;
+	intercepted = NULL;
+}
+
+/* Does nothing more than stop, if the table is not a heap. */
+void
+toggle_intercept_write(Relation table)
+{
+	Assert(!RelationHasReferenceCountZero(table));
+
+	toggle_stop_intercepting();
+	if (table->rd_tableam == heap)
+	{
+		table->rd_tableam = &intercepting;
+		intercepted = table;
+	}
+}
+
+static void
+before_write(Relation table)
+{
+	Assert(table == intercepted);
+
+	toggle_stop_intercepting();
+	toggle_lower_for_write();
+}
+
+static void
+tuple_insert(Relation table, TupleTableSlot *row, CommandId cid, int options,
+			 struct BulkInsertStateData *bulk)
+{
+	before_write(table);
+	heap->tuple_insert(table, row, cid, options, bulk);
+}
+
+static void
+tuple_insert_speculative(Relation table, TupleTableSlot *row, CommandId cid,
+						 int options, struct BulkInsertStateData *bulk,
+						 uint32 token)
+{
+	before_write(table);
+	heap->tuple_insert_speculative(table, row, cid, options, bulk, token);
+}
+
+static void
+multi_insert(Relation table, TupleTableSlot **rows, int nrows, CommandId cid,
+			 int options, struct BulkInsertStateData *bulk)
+{
+	before_write(table);
+	heap->multi_insert(table, rows, nrows, cid, options, bulk);
+}
+
+static TM_Result
+tuple_delete(Relation table, ItemPointer tid, CommandId cid, Snapshot snapshot,
+			 Snapshot crosscheck, bool wait, TM_FailureData *failure,
+			 bool changing_partition)
+{
+	before_write(table);
+	return heap->tuple_delete(table, tid, cid, snapshot, crosscheck, wait,
+							  failure, changing_partition);
+}
+
+static TM_Result
+tuple_update(Relation table, ItemPointer tid, TupleTableSlot *row,
+			 CommandId cid, Snapshot snapshot, Snapshot crosscheck, bool wait,
+			 TM_FailureData *failure, LockTupleMode *lock_mode,
+			 UpdateIndexes *update_indexes)
+{
+	before_write(table);
+	return heap->tuple_update(table, tid, row, cid, snapshot, crosscheck, wait,
+							  failure, lock_mode, update_indexes);
+}
+
+/*
+ * heap_getnext() insists on heap's own pointer, and a trigger can get there,
+ * say through pgstattuple().  It is the only place where core compares them.
+ */
+static TableScanDesc
+scan_begin(Relation table, Snapshot snapshot, int nkeys,
+		   struct ScanKeyData *keys, ParallelTableScanDesc parallel,
+		   uint32 flags)
+{
+	toggle_stop_intercepting();
+	return heap->scan_begin(table, snapshot, nkeys, keys, parallel, flags);
+}
+
+/* Core calls these two before it closes the tables of a failed statement. */
+static void
+at_transaction_event(XactEvent event, void *arg)
+{
+	toggle_stop_intercepting();
+}
+
+static void
+at_subtransaction_event(SubXactEvent event, SubTransactionId id,
+						SubTransactionId parent, void *arg)
+{
+	if (event == SUBXACT_EVENT_ABORT_SUB)
+		toggle_stop_intercepting();
+}
+
+void
+toggle_intercept_init(void)
+{
+	heap = GetHeapamTableAmRoutine();
+	intercepting = *heap;
+	intercepting.tuple_insert = tuple_insert;
+	intercepting.tuple_insert_speculative = tuple_insert_speculative;
+	intercepting.multi_insert = multi_insert;
+	intercepting.tuple_delete = tuple_delete;
+	intercepting.tuple_update = tuple_update;
+	intercepting.scan_begin = scan_begin;
+
+	RegisterXactCallback(at_transaction_event, NULL);
+	RegisterSubXactCallback(at_subtransaction_event, NULL);
+}
