@@ -18,7 +18,9 @@
 #include <signal.h>
 
 #include "access/xlogreader.h"
+#include "catalog/pg_proc_d.h"
 #include "replication/slot.h"
+#include "storage/lock.h"
 #include "storage/procsignal.h"
 #include "utils/guc_tables.h"
 
@@ -79,6 +81,56 @@ find_setting(const char *name)
 
 #define evict_slot_owner(pid) ((void) kill(pid, SIGTERM))
 
+#endif
+
+/*
+ * Has a physical slot stopped serving its standby?  Before 18, a standby can
+ * come back to an invalidated one, which then works but keeps the mark.
+ */
+#if PG_VERSION_NUM >= 180000
+#define physical_slot_is_dead(slot) slot_is_invalidated(slot)
+#else
+#define physical_slot_is_dead(slot)                                           \
+	(slot_is_invalidated(slot) && (slot)->active_pid == 0 &&                  \
+	 XLogRecPtrIsInvalid((slot)->data.restart_lsn))
+#endif
+
+/* Is a slot on a standby a copy that core keeps in step with the primary? */
+#if PG_VERSION_NUM >= 170000
+#define slot_is_synchronized(slot) ((slot)->data.synced)
+#else
+#define slot_is_synchronized(slot) false
+#endif
+
+/* Core's refusals, to the letter, since clients recognise them by it. */
+#if PG_VERSION_NUM >= 170000
+#define LOGICAL_LEVEL_WORDS "\"wal_level\" >= \"logical\""
+#else
+#define LOGICAL_LEVEL_WORDS "wal_level >= logical"
+#endif
+#define DECODING_IS_OFF "logical decoding requires " LOGICAL_LEVEL_WORDS
+#define DECODING_IS_OFF_ON_PRIMARY                                            \
+	"logical decoding on standby requires " LOGICAL_LEVEL_WORDS               \
+	" on the primary"
+
+/* Neither waits nor fails, even if the lock table is full. */
+static inline bool
+try_lock(const LOCKTAG *tag, LOCKMODE mode)
+{
+#if PG_VERSION_NUM >= 180000
+	return LockAcquireExtended(tag, mode, false, true, false, NULL, false) !=
+		   LOCKACQUIRE_NOT_AVAIL;
+#else
+	return LockAcquireExtended(tag, mode, false, true, false, NULL) !=
+		   LOCKACQUIRE_NOT_AVAIL;
+#endif
+}
+
+#if PG_VERSION_NUM >= 160000
+#define function_aclcheck(function, role, mode)                               \
+	object_aclcheck(ProcedureRelationId, function, role, mode)
+#else
+#define function_aclcheck pg_proc_aclcheck
 #endif
 
 /* The rest is for the output plugin. */

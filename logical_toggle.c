@@ -133,25 +133,43 @@ notice_if_plugin_is_not_allowed(void)
 	free(escaped);
 }
 
+/* Returns whether anything changed. */
+static bool
+enable(void)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	ToggleTask *task = palloc(sizeof(ToggleTask));
+
+	*task = toggle_make_task(TASK_ENABLE, "logical_toggle_enable()");
+	PG_TRY();
+	{
+		toggle_begin_transition(task);
+		toggle_run(task);
+		toggle_end_transition();
+		CHECK_FOR_INTERRUPTS();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(caller);
+		toggle_rethrow(task, "");
+	}
+	PG_END_TRY();
+
+	return task->level_changed || task->request_changed;
+}
+
 Datum
 logical_toggle_enable(PG_FUNCTION_ARGS)
 {
-	ToggleTask task;
+	bool changed;
 
 	require_running_primary();
 	if (toggle_configured_level == WAL_LEVEL_MINIMAL)
 		report_fixed_level("enable");
 
-	task = toggle_make_task(TASK_ENABLE, "logical_toggle_enable()");
-	if (toggle_configured_level == WAL_LEVEL_REPLICA)
-	{
-		toggle_begin_transition();
-		toggle_run(&task);
-		toggle_end_transition(&task);
-	}
-
+	changed = toggle_configured_level == WAL_LEVEL_REPLICA && enable();
 	notice_if_plugin_is_not_allowed();
-	PG_RETURN_BOOL(task.level_changed || task.request_changed);
+	PG_RETURN_BOOL(changed);
 }
 
 Datum

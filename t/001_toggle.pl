@@ -25,7 +25,16 @@ sub level_is
 
 level_is('replica', 'a fresh server is off');
 
-my $off = qr/logical decoding is off.*HINT: .*logical_toggle_enable\(\)/s;
+# Clients recognise a refusal by the words of a stock server.
+my $stock = ToggleNode->new('stock')->init(conf => "shared_preload_libraries = ''");
+$stock->start;
+my ($words) =
+  $stock->error(q{SELECT pg_create_logical_replication_slot('s', 'pgoutput')})
+  =~ /55000: (logical decoding requires .*)/;
+$stock->stop;
+
+my $off =
+  qr/\Q$words\E\n.*logical decoding is off.*HINT: .*logical_toggle_enable\(\)/s;
 like(
 	$node->error(
 		q{SELECT pg_create_logical_replication_slot('s', 'logical_toggle')}),
@@ -44,7 +53,7 @@ is( $node->error(
 
 $node->set(log_error_verbosity => 'verbose');
 $node->error('IDENTIFY_SYSTEM', replication => 'database');
-ok($node->log_contains(qr/FATAL:  55000: cannot accept a logical/),
+ok($node->log_contains(qr/FATAL:  55000: \Q$words\E/),
 	'the refusal of a connection has its SQLSTATE');
 
 # The walk-through, with a session that is older than the enable.

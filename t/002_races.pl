@@ -181,6 +181,16 @@ is( $writer->sql(
 	"t\nf",
 	'a parallel worker is not lowered');
 
+# Nor is a process that holds a slot, even one that the scan passes over.
+$node->sql(q{SELECT pg_create_physical_replication_slot('held')});
+is( $node->sql(
+		q{SELECT FROM acquire_slot('held'); BEGIN; INSERT INTO t VALUES (1); SELECT is_lowered()}
+	),
+	'f',
+	'a process that holds a slot is not lowered');
+$node->wait_for_slot('held', 'NOT active');
+$node->drop_slot('held');
+
 # A slot from C appears after disable has checked for slots.
 $node->enable;
 my $release = $node->hold_lwlock('ReplicationSlotAllocation');

@@ -57,14 +57,34 @@ for my $case ([ 'enable', 'f|replica' ], [ 'disable', 't|logical' ])
 	is($node->$function, 't', 'a later call is not stuck');
 }
 
-# A worker that is told to stop in mid-announcement finishes first.
+# A worker that is told to stop in mid-announcement finishes first, even if
+# its commit looks for signals, as logging does.
 $node->enable;
+$node->set(log_min_messages => 'debug5');
 my $release = $node->hold_lwlock('ControlFile');
 $caller->start('SELECT logical_toggle_disable();');
 kill 'TERM', $node->worker_waiting_for('ControlFile');
 $release->()->finish;
 is($caller->finish, 't', 'a late SIGTERM does not split a transition');
 state_is('f|replica', 'request and level agree');
+$node->set(log_min_messages => 'warning');
+
+# So a cancel can come too late, and the error then says so.
+for my $case ([qw(enable on t|logical)], [qw(disable off f|replica)])
+{
+	my ($function, $word, $state) = @$case;
+
+	$release = $node->hold_lwlock('ControlFile');
+	$caller->start("SELECT logical_toggle_$function();");
+	$node->worker_waiting_for('ControlFile');
+	$node->sql("SELECT pg_cancel_backend(@{[ $caller->pid ]})");
+	$release->()->finish;
+	like(
+		$caller->error,
+		qr/57014: .*DETAIL:  The call took effect: logical decoding is $word\./s,
+		"a cancelled $function says that it took effect");
+	state_is($state, 'as it did');
+}
 
 # Calls queue up, and each sees what the one before did.
 start_blocked('enable');
@@ -104,37 +124,5 @@ is($node->enable . $node->disable,
 	'tt', 'neither a synchronous standby nor database settings get in the way');
 $node->set(synchronous_standby_names => '');
 $caller->sql('ALTER DATABASE postgres RESET ALL');
-
-# With no worker to be had, the request is part of the caller's transaction.
-$node->append_conf('postgresql.conf', 'max_worker_processes = 0');
-$node->restart;
-($caller, $blocker) = map { $node->session } 1 .. 2;
-$node->settles_at('replica', 'the server settles without a worker');
-
-is($node->enable, 't', 'enable succeeds without a worker');
-$node->create_slot('s');
-$node->sql('INSERT INTO t VALUES (1)');
-is($node->changes('s'), '+1', 'and decoding works');
-$node->drop_slot('s');
-
-$caller->sql('BEGIN; SELECT logical_toggle_disable()');
-$blocker->start(
-	q{SELECT pg_create_logical_replication_slot('s', 'logical_toggle');})
-  ->wait_for_event('object');
-$caller->sql('ROLLBACK');
-is($blocker->error, '', 'a new slot waits for a disable that rolls back');
-state_is('t|logical', 'and the level follows the request');
-is($node->disable('drop_slots => true'), 't', 'disable succeeds too');
-
-is($caller->sql('BEGIN; SELECT logical_toggle_enable(); SHOW wal_level; ROLLBACK'),
-	"t\nlogical", 'an enable takes effect in its transaction');
-$node->settles_at('replica', 'and is undone with it');
-
-like(
-	$caller->error(
-		q{BEGIN; SELECT logical_toggle_enable(); PREPARE TRANSACTION 'p'}),
-	qr/0A000: cannot PREPARE/,
-	'such a transaction cannot be prepared');
-$node->settles_at('replica', 'which leaves nothing behind');
 
 done_testing();

@@ -71,7 +71,9 @@ is($node->disable . $node->enable, 'tt', 'toggling needs no slots to exist');
 
 # A failed login, or a role that core turns away, learns and moves nothing.
 $node->disable;
-$node->sql('CREATE ROLE plain LOGIN; CREATE ROLE barred LOGIN REPLICATION');
+$node->sql('CREATE ROLE plain LOGIN; CREATE ROLE barred LOGIN REPLICATION;
+	CREATE ROLE idle NOLOGIN REPLICATION; CREATE ROLE valid LOGIN REPLICATION;
+	CREATE DATABASE closed; REVOKE CONNECT ON DATABASE closed FROM PUBLIC');
 my $hba = $node->data_dir . '/pg_hba.conf';
 unlink $hba;
 append_to_file($hba, "local all barred peer\nlocal all all trust\n");
@@ -82,18 +84,22 @@ for my $auto (qw(off on))
 	$node->settles_at('replica', "off, with auto_enable $auto");
 	my $changed = $node->status('changed_lsn');
 	my %refusal = (
-		barred => qr/authentication failed/,
-		plain => qr/to start (WAL sender|walsender)/);
+		'user=barred' => qr/authentication failed/,
+		'user=plain' => qr/to start (WAL sender|walsender)/,
+		'user=idle' => qr/not permitted to log in/,
+		'user=valid dbname=missing' => qr/does not exist/,
+		'user=valid dbname=closed' => qr/permission denied for database/,
+		'user=valid options=-cwork_mem=x' => qr/invalid value/);
 
-	for my $user (sort keys %refusal)
+	for my $login (sort keys %refusal)
 	{
 		like(
 			$node->error(
 				'IDENTIFY_SYSTEM',
-				connstr => $node->connstr('postgres') . " user=$user",
+				connstr => $node->connstr('postgres') . " $login",
 				replication => 'database'),
-			$refusal{$user},
-			"core's refusal of role $user stands");
+			$refusal{$login},
+			"core's refusal of $login stands");
 	}
 	like(
 		$node->error(

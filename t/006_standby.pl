@@ -49,8 +49,15 @@ if ($primary->major < 16)
 	exit;
 }
 
-like($standby->error($create), qr/55000: logical decoding on standby/,
-	'a standby cannot decode while off');
+my $off =
+  qr/logical decoding on standby requires .*HINT: .*logical_toggle_enable\(\) on the primary/s;
+like($standby->error($create), $off, 'a standby cannot decode while off');
+like(
+	$standby->error(
+		'CREATE_REPLICATION_SLOT s LOGICAL logical_toggle',
+		replication => 'database'),
+	$off,
+	'by either route');
 
 sub delivers
 {

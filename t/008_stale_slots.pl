@@ -133,6 +133,36 @@ copy_unannounced_slot($first, $second, 6);
 switch_over($first, $second);
 is_dead($second, 'c', 'the copy of an unannounced slot, at promotion,');
 
+# The same on a server that starts with nothing to replay.
+sub clone_with_unannounced_slot
+{
+	my ($name) = @_;
+	my $node = ToggleNode->primary($name, conf => 'autovacuum = off');
+	my $session = $node->session;
+
+	$session->sql(q{BEGIN; SELECT block_transitions(), create_slot_from_c('c')});
+	my $copy = save_slot($node, 'c');
+	$session->sql(q{SELECT pg_drop_replication_slot('c'); COMMIT});
+	$node->sql('INSERT INTO t VALUES (1)');
+	$node->stop;
+	$node->set_standby_mode;
+	install_slot($node, 'c', $copy);
+	return $node;
+}
+
+my $idle = clone_with_unannounced_slot('promoted');
+$idle->promote;
+ok($idle->log_contains(qr/redo is not required/), 'nothing was replayed');
+is_dead($idle, 'c', 'the copy of an unannounced slot, with no replay,');
+$idle->stop;
+
+$idle = clone_with_unannounced_slot('unsignalled');
+$idle->stop;
+unlink $idle->data_dir . '/standby.signal';
+$idle->start;
+is_dead($idle, 'c', 'one on a standby that is started as a primary');
+$idle->stop;
+
 # A standby that is set to "logical" is protected too.
 $first->append_conf('postgresql.conf', 'wal_level = logical');
 $second->enable;

@@ -49,6 +49,29 @@ $standby->catch_up($primary);
 ok($standby->slot_is_invalid('by_hand'),
 	'a copy that outlives its slot is invalidated');
 
+# The primary goes off and on between the standby's fetch and its create.  In
+# automatic mode that spends no XID, so the standby finds the old slot usable.
+$standby->sql('SELECT pg_sync_replication_slots()');
+$primary->wait_for_slot('standby', 'catalog_xmin IS NULL');
+$primary->set('logical_toggle.auto_enable' => 'on');
+$primary->create_slot('stale', $failover);
+$standby->catch_up($primary);
+my $syncer = $standby->session;
+my $release = $standby->hold_lwlock('ReplicationSlotAllocation');
+$syncer->start('SELECT pg_sync_replication_slots();')
+  ->wait_for_event('ReplicationSlotAllocation');
+$primary->disable('drop_slots => true, force => true');
+$primary->create_slot($_, $failover) for qw(stale behind);
+$standby->catch_up($primary);
+$release->()->finish;
+$syncer->finish;
+is($standby->logical_slots, 'stale', 'a copy from before an off and on is kept');
+ok(synchronize($_, 1), "but slot $_ is synchronized") for qw(stale behind);
+ok($standby->log_contains(qr/on standby requires .*"stale" cannot decode past/s),
+	'after one refusal');
+$primary->set('logical_toggle.auto_enable' => 'off');
+$primary->disable('drop_slots => true, force => true');
+
 # The worker starts while off, and toggles race it.
 $standby->set(sync_replication_slots => 'on');
 $standby->wait_until(

@@ -127,4 +127,35 @@ ok($node->log_contains(qr/dropped logical slot "$_", confirmed up to/, $log_star
 	"the log names slot $_")
   for 'here', 'pending', 'temp_' . $caller->pid;
 
+# It takes the rights that the same steps would take by hand.
+$node->enable;
+$node->create_slot($_) for qw(one two);
+$node->sql('ALTER ROLE operator LOGIN');
+my $as_operator = $node->connstr('postgres') . ' user=operator';
+my $sender = $node->session(user => 'operator', replication => 'database');
+for my $function (qw(pg_terminate_backend pg_drop_replication_slot))
+{
+	$node->sql("REVOKE EXECUTE ON FUNCTION $function FROM PUBLIC");
+	like(
+		$node->error('SELECT logical_toggle_disable(true, true)', connstr => $as_operator),
+		qr/42501: permission denied for function $function\n(?!DETAIL)/,
+		"force needs $function");
+	$node->sql("GRANT EXECUTE ON FUNCTION $function TO PUBLIC");
+}
+is($sender->sql('SELECT 1') . $node->logical_slots,
+	'1one two', 'and without them does nothing');
+
+# A call that fails halfway says what it has done.
+$other = $node->session;
+$other->sql('BEGIN; LOCK pg_shseclabel IN SHARE MODE');
+$caller->start('SELECT logical_toggle_disable(true, true);');
+$node->worker_waiting_for('relation');
+$node->sql("SELECT pg_cancel_backend(@{[ $caller->pid ]})");
+is( ($caller->error =~ /57014: .*DETAIL:  ([^\n]*)/s)[0],
+	"Already told to end: PID @{[ $sender->pid ]}."
+	  . ' Already dropped: logical slot "one", logical slot "two".',
+	'a cancelled call names the sessions and slots that are gone');
+is($node->logical_slots . $node->status('enabled, effective_wal_level'),
+	't|logical', 'and has done nothing else');
+
 done_testing();

@@ -106,4 +106,12 @@ rmdir $obstacle or BAIL_OUT("$obstacle: $!");
 $node->start;
 is($node->changes('s'), '+1', 'and comes back with no hole');
 
+# The same, once the process that tried has let go of the slot.
+$node->sql(q{CHECKPOINT; SELECT invalidate_unsaved('s')});
+like($node->error('SELECT logical_toggle_disable()'),
+	qr/55006: .*slot "s"/s, 'an idle slot counts until its invalidation is saved');
+$node->sql('INSERT INTO t VALUES (2)');
+$node->crash;
+is($node->changes('s'), '+2', 'and comes back with no hole');
+
 done_testing();

@@ -3,6 +3,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use PostgreSQL::Test::Utils;
+use Symbol qw(gensym);
 use Test::More;
 use ToggleNode;
 
@@ -33,15 +34,6 @@ $_->sql(
 
 my %sessions = map { $_->name => [ $_->session, $_->session ] } $ours, $stock;
 
-sub has_xid
-{
-	my ($node, $session) = @_;
-
-	return $node->sql(
-		"SELECT backend_xid IS NOT NULL FROM pg_stat_activity WHERE pid = @{[ $session->pid ]}"
-	);
-}
-
 sub has_xid_while_blocked
 {
 	my ($node, $block, $sql) = @_;
@@ -50,7 +42,9 @@ sub has_xid_while_blocked
 	$blocker->sql("BEGIN; $block");
 	$waiter->start("BEGIN; $sql;");
 	$node->wait_until("SELECT pg_blocking_pids(@{[ $waiter->pid ]}) <> '{}'");
-	my $answer = has_xid($node, $waiter);
+	my $answer = $node->sql(
+		"SELECT backend_xid IS NOT NULL FROM pg_stat_activity WHERE pid = @{[ $waiter->pid ]}"
+	);
 	$blocker->sql('ROLLBACK');
 	$waiter->sql('ROLLBACK');
 	return $answer;
@@ -105,26 +99,32 @@ compare($gate, 'CREATE TABLE new ()');
 $ours->sql('DROP EVENT TRIGGER gated');
 
 # A COPY that has yet to get a row does not hold up a slot, which then gets it.
-my ($copier) = @{ $sessions{ours} };
-$copier->start('COPY t FROM STDIN;');
+my $rows = gensym;
+my $copy = IPC::Run::start(
+	[ 'psql', '-X', '-c', 'COPY t FROM STDIN', $ours->connstr('postgres') ],
+	'<pipe' => $rows,
+	'&>' => \my $output);
 $ours->wait_until('SELECT count(*) = 1 FROM pg_stat_progress_copy');
-if (is(has_xid($ours, $copier), 'f', 'an idle COPY FROM STDIN has no XID'))
-{
-	$ours->enable;
-	$ours->create_slot('s');
-	$copier->sql("7\n\\.");
-	is($ours->changes('s'), '+7', 'and a slot made meanwhile decodes it');
-	$ours->disable('drop_slots => true');
-}
+is($ours->sql('SELECT count(backend_xid) FROM pg_stat_activity'),
+	0, 'an idle COPY FROM STDIN has no XID')
+  or BAIL_OUT('creating a slot would hang');
+$ours->enable;
+$ours->create_slot('s');
+print {$rows} "7\n";
+close $rows;
+$copy->finish;
+is($ours->changes('s'), '+7', 'and a slot made meanwhile decodes it');
+$ours->disable('drop_slots => true');
 
 # Heap's own routine is back for whoever insists on it.
+my $writer = $ours->session;
 $ours->sql(
 	q{
 	CREATE FUNCTION scan() RETURNS trigger LANGUAGE plpgsql AS
 		'BEGIN PERFORM scan_heap(TG_RELID); RETURN NEW; END';
 	CREATE TRIGGER scan BEFORE INSERT ON stamped FOR EACH ROW EXECUTE FUNCTION scan();
 	CREATE TABLE strict (id int NOT NULL)});
-is($copier->error('INSERT INTO stamped VALUES (2)'),
+is($writer->error('INSERT INTO stamped VALUES (2)'),
 	'', 'a trigger can scan the table that is about to be written');
 for my $sql (
 	'INSERT INTO strict VALUES (NULL)',
@@ -134,9 +134,9 @@ for my $sql (
 	q{DO 'BEGIN INSERT INTO plain VALUES (1) ON CONFLICT DO NOTHING;
 		ASSERT is_heap(''plain''); END'})
 {
-	my $error = $copier->error($sql);
+	my $error = $writer->error($sql);
 
-	ok( $error !~ /assertion/ && $copier->sql(q{SELECT is_heap('strict')}) eq 't',
+	ok( $error !~ /assertion/ && $writer->sql(q{SELECT is_heap('strict')}) eq 't',
 		'and no table stays intercepted after ' . $sql =~ s/\s+/ /gr);
 }
 

@@ -36,6 +36,12 @@ toggle_announce_attach(void)
 		elog(FATAL, "could not find the control file in shared memory");
 }
 
+const ControlFileData *
+toggle_control_file(void)
+{
+	return control_file;
+}
+
 /* On a standby, this is the primary's level as far as replay has got. */
 int
 toggle_announced_level(void)
@@ -69,6 +75,9 @@ announce(WalLevel level)
 {
 	xl_parameter_change record;
 	XLogRecPtr lsn;
+
+	Assert(!RecoveryInProgress());
+	Assert(!toggle_control->writers_may_lower);
 
 	/* The other parameters cannot change while the server runs. */
 	memset(&record, 0, sizeof(record));
@@ -129,6 +138,8 @@ toggle_announce_logical(void)
 bool
 toggle_announce_replica(bool despite_standbys, List **reasons)
 {
+	Assert(!toggle_control->settled);
+
 	*reasons = NIL;
 	if (toggle_announced_level() == WAL_LEVEL_REPLICA)
 		return false;

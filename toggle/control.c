@@ -51,6 +51,7 @@ attach_control(void)
 	{
 		memset(toggle_control, 0, control_size());
 		pg_atomic_init_u64(&toggle_control->last_look, 0);
+		pg_atomic_init_u64(&toggle_control->unchecked_before, 0);
 		toggle_control->lock = &GetNamedLWLockTranche(CONTROL_NAME)->lock;
 		toggle_mark_unused_slots();
 	}

@@ -13,7 +13,10 @@
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
 #include "storage/latch.h"
+#include "utils/acl.h"
+#include "utils/fmgroids.h"
 #include "utils/fmgrprotos.h"
+#include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
@@ -24,6 +27,33 @@
 #define DEPARTURE_WAIT_MS 1000
 #define TERMINATION_WAIT_MS 10000
 #define POLL_INTERVAL_MS 5
+
+/* A call, and what it has done so far that no rollback will undo. */
+typedef struct Disable
+{
+	bool drop_slots;
+	bool force;
+	ToggleTask task;
+	List *ended;   /* PIDs */
+	List *dropped; /* slot names */
+} Disable;
+
+/* We do what this function of core's does, so it must be the caller's too. */
+static void
+check_right_to_call(Oid function)
+{
+	AclResult result = function_aclcheck(function, GetUserId(), ACL_EXECUTE);
+
+	if (result != ACLCHECK_OK)
+		aclcheck_error(result, OBJECT_FUNCTION, get_func_name(function));
+}
+
+static void
+check_right_to_drop_slots(void)
+{
+	CheckSlotPermissions();
+	check_right_to_call(F_PG_DROP_REPLICATION_SLOT);
+}
 
 /* The reasons that dropping slots, if asked for, would not remove. */
 static List *
@@ -53,7 +83,7 @@ check_right_to_override_standbys(void)
 	foreach(cell, toggle_reasons(true))
 	{
 		if (((const ToggleReason *) lfirst(cell))->kind == REASON_STANDBY)
-			CheckSlotPermissions();
+			check_right_to_drop_slots();
 	}
 }
 
@@ -74,45 +104,44 @@ worth_waiting_for(List *obstacles, bool drop_slots)
 	return true;
 }
 
-/* Returns "ended" with the processes that were new to it. */
-static List *
-end_consumers(List *obstacles, List *ended)
+static void
+end_consumers(Disable *call, List *obstacles)
 {
 	ListCell *cell;
 
+	check_right_to_call(F_PG_TERMINATE_BACKEND);
 	foreach(cell, obstacles)
 	{
 		const ToggleReason *reason = lfirst(cell);
 
-		if (list_member_int(ended, reason->pid))
+		if (list_member_int(call->ended, reason->pid))
 			continue;
 
-		/* This checks the caller's right to do so. */
+		/* This checks the caller's right to end that process. */
 		DirectFunctionCall2(pg_terminate_backend, Int32GetDatum(reason->pid),
 							Int64GetDatum(0));
-		ended = lappend_int(ended, reason->pid);
+		call->ended = lappend_int(call->ended, reason->pid);
 	}
-	return ended;
 }
 
+/* Returns once only slots that we may drop are left, or fails. */
 static void
-outwait_obstacles(bool drop_slots, bool force)
+outwait_obstacles(Disable *call)
 {
-	bool terminate = drop_slots && force;
+	bool terminate = call->drop_slots && call->force;
 	TimestampTz start = GetCurrentTimestamp();
-	List *ended = NIL;
 	List *obstacles;
 
-	while ((obstacles = find_obstacles(drop_slots, force)) != NIL)
+	while ((obstacles = find_obstacles(call->drop_slots, call->force)) != NIL)
 	{
-		if (!worth_waiting_for(obstacles, drop_slots) ||
+		if (!worth_waiting_for(obstacles, call->drop_slots) ||
 			TimestampDifferenceExceeds(start, GetCurrentTimestamp(),
 									   terminate ? TERMINATION_WAIT_MS :
 												   DEPARTURE_WAIT_MS))
 			toggle_report_reasons(obstacles);
 
 		if (terminate)
-			ended = end_consumers(obstacles, ended);
+			end_consumers(call, obstacles);
 		list_free_deep(obstacles);
 
 		(void) WaitLatch(MyLatch,
@@ -155,12 +184,9 @@ refuse_if_pending(void)
 				"Consume the changes, or also pass force => true to discard them."));
 }
 
-/* Returns whether there were any. */
-static bool
-drop_logical_slots(const ToggleTask *task)
+static void
+drop_logical_slots(Disable *call)
 {
-	bool dropped = false;
-
 	for (int i = 0; i < max_replication_slots; i++)
 	{
 		ReplicationSlot *slot = &ReplicationSlotCtl->replication_slots[i];
@@ -178,53 +204,95 @@ drop_logical_slots(const ToggleTask *task)
 
 		/* Rather than stop midway, wait out a reader that has slipped in. */
 		ReplicationSlotDrop(NameStr(data.name), false);
-		dropped = true;
+		call->dropped = lappend(call->dropped, pstrdup(NameStr(data.name)));
 		ereport(
 			LOG,
 			errmsg("dropped logical slot \"%s\", confirmed up to %X/%X: %s",
 				   NameStr(data.name), LSN_FORMAT_ARGS(data.confirmed_flush),
-				   task->cause),
+				   call->task.cause),
 			errhidestmt(true), errhidecontext(true));
 	}
-	return dropped;
+}
+
+static void
+disable(Disable *call)
+{
+	/* Should this statement go on to create a slot, it is like one from C. */
+	toggle_release_creation_hold();
+
+	toggle_begin_transition(&call->task);
+
+	/* Standbys keep decoding on, but once it is off they do not matter. */
+	if (toggle_announced_level() == WAL_LEVEL_LOGICAL ||
+		toggle_slots_need_decoding())
+	{
+		if (call->force)
+			check_right_to_override_standbys();
+		outwait_obstacles(call);
+	}
+
+	if (call->drop_slots)
+	{
+		if (!call->force)
+			refuse_if_pending();
+		drop_logical_slots(call);
+	}
+
+	toggle_run(&call->task);
+	toggle_end_transition();
+
+	/* A timeout that has been put off must strike while we can explain. */
+	CHECK_FOR_INTERRUPTS();
+}
+
+/* In the form that toggle_rethrow() takes. */
+static char *
+describe_effects(const Disable *call)
+{
+	StringInfoData text;
+	ListCell *cell;
+
+	initStringInfo(&text);
+	foreach(cell, call->ended)
+		appendStringInfo(
+			&text, "%s PID %d%s",
+			foreach_current_index(cell) ? "" : " Already told to end:",
+			lfirst_int(cell), lnext(call->ended, cell) ? "," : ".");
+	foreach(cell, call->dropped)
+		appendStringInfo(
+			&text, "%s logical slot \"%s\"%s",
+			foreach_current_index(cell) ? "" : " Already dropped:",
+			(char *) lfirst(cell), lnext(call->dropped, cell) ? "," : ".");
+	return text.data;
 }
 
 /* Returns whether anything changed. */
 bool
 toggle_disable(bool drop_slots, bool force)
 {
-	ToggleTask task =
+	MemoryContext caller = CurrentMemoryContext;
+	Disable *call = palloc0(sizeof(Disable));
+
+	call->drop_slots = drop_slots;
+	call->force = force;
+	call->task =
 		force ? toggle_make_task(TASK_FORCE_DISABLE,
 								 "logical_toggle_disable() with force") :
 				toggle_make_task(TASK_DISABLE, "logical_toggle_disable()");
-	bool dropped = false;
-
 	if (drop_slots)
-		CheckSlotPermissions();
+		check_right_to_drop_slots();
 
-	/* Should this statement go on to create a slot, it is like one from C. */
-	toggle_release_creation_hold();
-
-	toggle_begin_transition();
-
-	/* Standbys keep decoding on, but once it is off they do not matter. */
-	if (toggle_announced_level() == WAL_LEVEL_LOGICAL ||
-		toggle_slots_need_decoding())
+	PG_TRY();
 	{
-		if (force)
-			check_right_to_override_standbys();
-		outwait_obstacles(drop_slots, force);
+		disable(call);
 	}
-
-	if (drop_slots)
+	PG_CATCH();
 	{
-		if (!force)
-			refuse_if_pending();
-		dropped = drop_logical_slots(&task);
+		MemoryContextSwitchTo(caller);
+		toggle_rethrow(&call->task, describe_effects(call));
 	}
+	PG_END_TRY();
 
-	toggle_run(&task);
-	toggle_end_transition(&task);
-
-	return dropped || task.level_changed || task.request_changed;
+	return call->dropped != NIL || call->task.level_changed ||
+		   call->task.request_changed;
 }

@@ -16,7 +16,6 @@
 
 #include "access/xact.h"
 #include "catalog/objectaccess.h"
-#include "libpq/auth.h"
 #include "miscadmin.h"
 #include "replication/walsender.h"
 #include "storage/ipc.h"
@@ -24,10 +23,12 @@
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/guc.h"
 
+#include "compat.h"
 #include "toggle/toggle.h"
 
-static ClientAuthentication_hook_type next_client_authentication;
+static emit_log_hook_type next_emit_log;
 static object_access_hook_type next_object_access;
 
 static ToggleReason *my_hold = NULL;
@@ -40,6 +41,8 @@ static ToggleReason *my_hold = NULL;
 static bool
 try_hold(ToggleReasonKind kind, const char *name, bool in_transition)
 {
+	Assert(my_hold == NULL && MyProc - ProcGlobal->allProcs < MaxBackends);
+
 	LWLockAcquire(toggle_control->lock, LW_EXCLUSIVE);
 	if (!toggle_transitions_can_run() ||
 		((toggle_control->settled || in_transition) &&
@@ -83,10 +86,10 @@ take_hold(ToggleReasonKind kind, const char *name)
 	task = toggle_auto_enable ?
 			   toggle_make_task(TASK_RAISE, "logical_toggle.auto_enable") :
 			   toggle_make_task(TASK_SETTLE, "check before slot creation");
-	toggle_begin_transition();
+	toggle_begin_transition(&task);
 	toggle_run(&task);
 	(void) try_hold(kind, name, true);
-	toggle_end_transition(&task);
+	toggle_end_transition();
 
 	return my_hold != NULL;
 }
@@ -108,10 +111,35 @@ toggle_release_creation_hold(void)
 }
 
 static void
+refuse(int level, const char *what, const char *hint)
+{
+	ereport(level, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg_internal(DECODING_IS_OFF),
+			errdetail("Cannot %s while logical decoding is off.", what),
+			errhint("%s", hint));
+}
+
+/*
+ * Replication commands have no hook, so the whole connection has a hold.  It
+ * is taken as the transaction of the login commits.  Core has checked the role
+ * and the database by then, so a login that it refuses moves nothing.
+ */
+static void
+hold_for_connection(void)
+{
+	if (!take_hold(REASON_CONNECTION, application_name))
+		refuse(FATAL, "accept a logical replication connection",
+			   "Call logical_toggle_enable() first.");
+	before_shmem_exit(release_hold, 0);
+}
+
+static void
 at_transaction_event(XactEvent event, void *arg)
 {
 	if (event != XACT_EVENT_PRE_COMMIT && event != XACT_EVENT_PRE_PREPARE)
 		toggle_release_creation_hold();
+	else if (am_db_walsender && IsInitProcessingMode() && my_hold == NULL)
+		hold_for_connection();
 }
 
 /* Core turns other roles away.  They must not move or pin the level. */
@@ -121,25 +149,13 @@ may_use_slots(Oid role)
 	return superuser_arg(role) || has_rolreplication(role);
 }
 
-/* Replication commands have no hook, so the whole connection has a hold. */
-static void
-client_authentication(Port *port, int status)
+static bool
+reads_logical_slot(Oid function)
 {
-	if (next_client_authentication)
-		next_client_authentication(port, status);
-
-	if (status != STATUS_OK || !am_db_walsender ||
-		!may_use_slots(get_role_oid(port->user_name, true)))
-		return;
-
-	if (!take_hold(REASON_CONNECTION,
-				   port->application_name ? port->application_name : ""))
-		ereport(
-			FATAL, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg(
-				"cannot accept a logical replication connection while logical decoding is off"),
-			errhint("Call logical_toggle_enable() first."));
-	before_shmem_exit(release_hold, 0);
+	return function == F_PG_LOGICAL_SLOT_GET_CHANGES ||
+		   function == F_PG_LOGICAL_SLOT_GET_BINARY_CHANGES ||
+		   function == F_PG_LOGICAL_SLOT_PEEK_CHANGES ||
+		   function == F_PG_LOGICAL_SLOT_PEEK_BINARY_CHANGES;
 }
 
 static bool
@@ -159,27 +175,44 @@ object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_id,
 	if (next_object_access)
 		next_object_access(access, class_id, object_id, sub_id, arg);
 
-	if (access != OAT_FUNCTION_EXECUTE || !creates_logical_slot(object_id) ||
-		!may_use_slots(GetUserId()))
+	if (access != OAT_FUNCTION_EXECUTE)
 		return;
 
-	if (!take_hold(REASON_CREATION, ""))
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg(
-				"cannot create a logical replication slot while logical decoding is off"),
-			errhint(
-				"Call logical_toggle_enable() first, in a statement of its own."));
+	if (creates_logical_slot(object_id) && may_use_slots(GetUserId()))
+	{
+		if (!take_hold(REASON_CREATION, ""))
+			refuse(
+				ERROR, "create a logical replication slot",
+				"Call logical_toggle_enable() first, in a statement of its own.");
+	}
+	else if (!reads_logical_slot(object_id))
+		return;
 
-	/* If we have written, let core say that rather than blame wal_level. */
+	/* If we are lowered, core would blame wal_level and not the real cause. */
 	toggle_raise();
+}
+
+/*
+ * On a standby it is core that refuses, with no hint.  Core does not promise
+ * to send a message as this hook leaves it; all that is at stake is the hint.
+ */
+static void
+emit_log(ErrorData *error)
+{
+	if (error->sqlerrcode == ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE &&
+		error->hint == NULL && error->message_id != NULL &&
+		strcmp(error->message_id, DECODING_IS_OFF_ON_PRIMARY) == 0)
+		error->hint = pstrdup("Call logical_toggle_enable() on the primary.");
+
+	if (next_emit_log)
+		next_emit_log(error);
 }
 
 void
 toggle_hold_init(void)
 {
-	next_client_authentication = ClientAuthentication_hook;
-	ClientAuthentication_hook = client_authentication;
+	next_emit_log = emit_log_hook;
+	emit_log_hook = emit_log;
 	next_object_access = object_access_hook;
 	object_access_hook = object_access;
 	RegisterXactCallback(at_transaction_event, NULL);

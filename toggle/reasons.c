@@ -26,6 +26,8 @@ add_slot(List *reasons, ReplicationSlot *slot, bool with_standbys)
 	ToggleReason reason;
 	bool serves_standby_slots;
 
+	Assert(LWLockHeldByMe(ReplicationSlotControlLock));
+
 	SpinLockAcquire(&slot->mutex);
 	reason.kind = SlotIsLogical(slot) ? REASON_SLOT : REASON_STANDBY;
 	reason.name = slot->data.name;
@@ -34,7 +36,7 @@ add_slot(List *reasons, ReplicationSlot *slot, bool with_standbys)
 
 	/* Standby feedback carries a catalog_xmin only for logical slots. */
 	serves_standby_slots = SlotIsPhysical(slot) &&
-						   !slot_is_invalidated(slot) &&
+						   !physical_slot_is_dead(slot) &&
 						   TransactionIdIsValid(slot->data.catalog_xmin);
 	SpinLockRelease(&slot->mutex);
 

@@ -17,10 +17,14 @@
  */
 #include "postgres.h"
 
+#include <unistd.h>
+
+#include "access/xact.h"
 #include "access/xlog_internal.h"
 #include "access/xlogrecovery.h"
 #include "miscadmin.h"
 #include "replication/decode.h"
+#include "storage/ipc.h"
 #include "utils/wait_event.h"
 
 #include "compat.h"
@@ -29,21 +33,47 @@
 #define SIGNAL_INTERVAL_MS 1000
 
 static RmgrData core;
+static shmem_startup_hook_type next_shmem_startup;
+
+/* Save the invalidation of the slot that we hold, and let its WAL go. */
+static void
+save_invalidation(void)
+{
+	Assert(slot_is_invalidated(MyReplicationSlot));
+
+	ReplicationSlotMarkDirty();
+	ReplicationSlotSave();
+	ereport(
+		LOG,
+		errmsg("invalidating replication slot \"%s\"",
+			   NameStr(MyReplicationSlot->data.name)),
+		errdetail(
+			"Logical decoding was off on the primary for part of the WAL that the slot needs."),
+		errhidestmt(true));
+	ReplicationSlotsComputeRequiredXmin(false);
+	ReplicationSlotsComputeRequiredLSN();
+}
 
 /*
- * Invalidate the slot if it starts before "limit", as one with no start yet
- * does.  Returns the PID of a process that must let go of it first, or 0.
+ * Invalidate the slot if it starts before "limit".  During recovery, one with
+ * no start yet counts too: it may be about to take an old one from its source.
+ * Returns the PID of a process that must let go of the slot first, or 0.
  */
 static int
 try_invalidate(ReplicationSlot *slot, XLogRecPtr limit)
 {
+	bool unstarted_counts = RecoveryInProgress();
 	bool doomed;
 	int owner;
 
+	Assert(MyReplicationSlot == NULL);
+
 	LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
 	SpinLockAcquire(&slot->mutex);
-	doomed = slot->in_use && SlotIsLogical(slot) &&
-			 !slot_is_invalidated(slot) && slot->data.restart_lsn < limit;
+	doomed =
+		slot->in_use && SlotIsLogical(slot) && !slot_is_invalidated(slot) &&
+		slot->data.restart_lsn < limit &&
+		(unstarted_counts || !XLogRecPtrIsInvalid(slot->data.restart_lsn));
 	owner = doomed ? slot->active_pid : 0;
 	if (doomed && owner == 0)
 	{
@@ -56,17 +86,8 @@ try_invalidate(ReplicationSlot *slot, XLogRecPtr limit)
 
 	if (doomed && owner == 0)
 	{
-		ReplicationSlotMarkDirty();
-		ReplicationSlotSave();
-		ereport(
-			LOG,
-			errmsg("invalidating replication slot \"%s\"",
-				   NameStr(slot->data.name)),
-			errdetail(
-				"Logical decoding was off on the primary for part of the WAL that the slot needs."));
+		save_invalidation();
 		ReplicationSlotRelease();
-		ReplicationSlotsComputeRequiredXmin(false);
-		ReplicationSlotsComputeRequiredLSN();
 	}
 	return owner;
 }
@@ -99,7 +120,7 @@ invalidate_slots_before(XLogRecPtr limit)
 static bool
 replaying_unannounced_wal(void)
 {
-	return ArchiveRecoveryRequested &&
+	return toggle_control->has_foreign_wal &&
 		   toggle_announced_level() < WAL_LEVEL_LOGICAL;
 }
 
@@ -142,24 +163,100 @@ end_of_redo(void)
 		invalidate_slots_before(PG_UINT64_MAX);
 }
 
+static void
+check_slots_after_start(void)
+{
+	invalidate_slots_before(
+		pg_atomic_read_u64(&toggle_control->unchecked_before));
+	pg_atomic_write_u64(&toggle_control->unchecked_before, 0);
+}
+
 /*
- * This stops a slot that was copied here after the "replica" record in its
- * range had been replayed.  PostgreSQL 15 has no such check.
+ * Core does not call end_of_redo() if there was nothing to replay, nor any
+ * other function of ours in the startup process.  So the first process to
+ * commit after recovery makes up for it.  Every login commits.
  */
+static void
+at_transaction_event(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_PRE_COMMIT &&
+		unlikely(pg_atomic_read_u64(&toggle_control->unchecked_before) != 0) &&
+		!RecoveryInProgress())
+		toggle_keep_house(check_slots_after_start);
+}
+
+/* Runs before recovery, while pg_control is as the last shutdown left it. */
+static void
+note_start(void)
+{
+	const ControlFileData *file;
+
+	next_shmem_startup();
+	if (IsUnderPostmaster)
+		return;
+
+	/* A standby whose signal file was removed has replayed such WAL too. */
+	file = toggle_control_file();
+	toggle_control->has_foreign_wal =
+		file->state == DB_SHUTDOWNED_IN_RECOVERY ||
+		file->state == DB_IN_ARCHIVE_RECOVERY ||
+		access(STANDBY_SIGNAL_FILE, F_OK) == 0 ||
+		access(RECOVERY_SIGNAL_FILE, F_OK) == 0;
+
+	/* With nothing to replay, the checkpoint is the last record. */
+	if (replaying_unannounced_wal())
+		pg_atomic_write_u64(&toggle_control->unchecked_before,
+							file->checkPoint + 1);
+}
+
+/*
+ * A slot can be copied here after the "replica" record in its range has been
+ * replayed.  It stops at that record; PostgreSQL 15 has no such check.
+ *
+ * Slot synchronization makes such a copy if the primary goes off and on
+ * between its fetch and its create.  It would then fail on that slot for good,
+ * and never get to the others.  It replaces an invalidated copy, though.
+ */
+static void
+stop_at_announcement(ReplicationSlot *slot, XLogRecPtr lsn)
+{
+	const char *name = NameStr(slot->data.name);
+
+	if (!RecoveryInProgress())
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("replication slot \"%s\" cannot decode past %X/%X",
+					   name, LSN_FORMAT_ARGS(lsn)),
+				errdetail("Logical decoding was turned off at that point."),
+				errhint("Drop the slot and create a new one."));
+
+	if (slot_is_synchronized(slot))
+	{
+		SpinLockAcquire(&slot->mutex);
+		mark_slot_invalidated(slot, lsn);
+		SpinLockRelease(&slot->mutex);
+		save_invalidation();
+	}
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg_internal(DECODING_IS_OFF_ON_PRIMARY),
+		errdetail(
+			"Replication slot \"%s\" cannot decode past %X/%X, where logical decoding was turned off.",
+			name, LSN_FORMAT_ARGS(lsn)),
+		slot_is_synchronized(slot) ?
+			errhint("The next synchronization copies the slot afresh.") :
+			errhint("Drop the slot and create a new one."));
+}
+
 static void
 decode(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
 {
 	if (toggle_level_in_record(buf->record) == WAL_LEVEL_REPLICA)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("replication slot \"%s\" cannot decode past %X/%X",
-					   NameStr(ctx->slot->data.name),
-					   LSN_FORMAT_ARGS(buf->origptr)),
-				errdetail("Logical decoding was turned off at that point."),
-				errhint("Drop the slot and create a new one."));
+		stop_at_announcement(ctx->slot, buf->origptr);
 
 	core.rm_decode(ctx, buf);
 }
 
+/* Call after toggle_control_init(). */
 void
 toggle_replay_init(void)
 {
@@ -167,4 +264,8 @@ toggle_replay_init(void)
 	RmgrTable[RM_XLOG_ID].rm_redo = redo;
 	RmgrTable[RM_XLOG_ID].rm_cleanup = end_of_redo;
 	RmgrTable[RM_XLOG_ID].rm_decode = decode;
+
+	next_shmem_startup = shmem_startup_hook;
+	shmem_startup_hook = note_start;
+	RegisterXactCallback(at_transaction_event, NULL);
 }

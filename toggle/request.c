@@ -16,6 +16,7 @@
 #include "catalog/pg_database.h"
 #include "catalog/pg_shseclabel.h"
 #include "commands/seclabel.h"
+#include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/snapmgr.h"
 
@@ -26,28 +27,51 @@
 static const ObjectAddress request_object = {DatabaseRelationId, InvalidOid,
 											 0};
 
-bool
-toggle_request_is_stored(void)
+static bool
+read_request(void)
 {
 	/* A worker may have changed it since this transaction last looked. */
 	InvalidateCatalogSnapshot();
 	return GetSecurityLabel(&request_object, REQUEST_PROVIDER) != NULL;
 }
 
-/* Can it be read without waiting?  If so, that holds until commit. */
-bool
-toggle_request_is_readable(void)
+/*
+ * Never waits.  Any role can queue for an exclusive lock on a catalog, and so
+ * keep everybody out of it for as long as some reader stays.  We then go by
+ * what the last transition found.
+ */
+RequestState
+toggle_peek_at_request(void)
 {
-	return ConditionalLockRelationOid(SharedSecLabelRelationId,
-									  AccessShareLock) &&
-		   ConditionalLockRelationOid(SharedSecLabelObjectIndexId,
-									  AccessShareLock);
+	RequestState state = toggle_control->request;
+
+	if (!ConditionalLockRelationOid(SharedSecLabelRelationId, AccessShareLock))
+		return state;
+	if (ConditionalLockRelationOid(SharedSecLabelObjectIndexId,
+								   AccessShareLock))
+	{
+		state = read_request() ? REQUEST_STORED : REQUEST_ABSENT;
+		UnlockRelationOid(SharedSecLabelObjectIndexId, AccessShareLock);
+	}
+	UnlockRelationOid(SharedSecLabelRelationId, AccessShareLock);
+	return state;
+}
+
+/* Waits for the catalog only if nothing else can tell. */
+bool
+toggle_request_is_stored(void)
+{
+	RequestState state = toggle_peek_at_request();
+
+	return state == REQUEST_UNKNOWN ? read_request() : state == REQUEST_STORED;
 }
 
 /* Needs a database connection. */
 void
 toggle_store_request(bool requested)
 {
+	Assert(OidIsValid(MyDatabaseId));
+
 	PushActiveSnapshot(GetTransactionSnapshot());
 	SetSecurityLabel(&request_object, REQUEST_PROVIDER,
 					 requested ? "enabled" : NULL);

@@ -26,9 +26,9 @@ toggle_settle_here(void)
 {
 	ToggleTask task = {.kind = TASK_SETTLE};
 
-	toggle_begin_transition();
+	toggle_begin_transition(&task);
 	toggle_perform(&task, false);
-	toggle_end_transition(&task);
+	toggle_end_transition();
 }
 
 static bool
@@ -47,13 +47,15 @@ claim_next_look(void)
 static bool
 level_may_be_wrong(void)
 {
-	if (!toggle_control->settled)
+	if (!toggle_control->settled || toggle_control->request == REQUEST_UNKNOWN)
 		return true;
 	if (toggle_announced_level() == WAL_LEVEL_LOGICAL)
-		return !toggle_control->requested && toggle_reasons(true) == NIL;
+		return toggle_control->request == REQUEST_ABSENT &&
+			   toggle_reasons(true) == NIL;
 	return toggle_slots_need_decoding();
 }
 
+/* Any process gets here, in any database or none.  It must not fail. */
 static void
 at_transaction_event(XactEvent event, void *arg)
 {
@@ -62,15 +64,8 @@ at_transaction_event(XactEvent event, void *arg)
 		!toggle_try_transition_lock())
 		return;
 
-	/*
-	 * Without a worker we do the task ourselves, but not if it would have to
-	 * wait, nor if an error would cost this transaction its writes.
-	 */
-	if (!toggle_start_settle_worker() &&
-		!TransactionIdIsValid(GetTopTransactionIdIfAny()) &&
-		toggle_request_is_readable())
-		toggle_settle_here();
-
+	if (!toggle_start_settle_worker())
+		toggle_keep_house(toggle_settle_here);
 	toggle_unlock_transitions();
 }
 

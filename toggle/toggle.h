@@ -16,6 +16,7 @@
 #define TOGGLE_H
 
 #include "access/xlog.h"
+#include "catalog/pg_control.h"
 #include "datatype/timestamp.h"
 #include "executor/execdesc.h"
 #include "nodes/pg_list.h"
@@ -32,6 +33,13 @@ typedef enum ToggleTaskKind
 	TASK_SETTLE			/* go to the level that is wanted now */
 } ToggleTaskKind;
 
+typedef enum RequestState
+{
+	REQUEST_UNKNOWN,
+	REQUEST_ABSENT,
+	REQUEST_STORED
+} RequestState;
+
 /* One transition: what to do, and how it went. */
 typedef struct ToggleTask
 {
@@ -39,9 +47,10 @@ typedef struct ToggleTask
 	char cause[256]; /* who and why, for the log */
 
 	bool done;
+	bool committed; /* in a worker's transaction, whatever the caller's does */
 	bool level_changed;
 	bool request_changed;
-	bool requested; /* is the request stored now? */
+	RequestState request; /* once it is done */
 } ToggleTask;
 
 /* An error on its way from the worker to the caller. */
@@ -81,19 +90,25 @@ typedef struct ToggleControl
 	/* When a process last compared the level with what is wanted. */
 	pg_atomic_uint64 last_look;
 
+	/* Until replay.c has checked the slots that start before this, or 0. */
+	pg_atomic_uint64 unchecked_before;
+
+	/* Did this server start as a standby, or from a backup or a standby? */
+	bool has_foreign_wal;
+
 	/* These belong to the holder of the transition lock and to its worker. */
+	volatile RequestState request; /* a copy, which anybody may read */
 	ToggleTask task;
 	ToggleError error;
 
 	LWLock *lock; /* protects the rest */
 
 	/*
-	 * False from the start of a transition until it is known to have
-	 * succeeded, and at server start.  Meanwhile "requested" means nothing,
-	 * and a new hold needs the transition lock.
+	 * False at server start, and from the start of a transition that may go
+	 * down until one has succeeded.  Meanwhile a new hold needs the transition
+	 * lock.
 	 */
 	bool settled;
-	bool requested;
 
 	TimestampTz changed_at; /* of the last announcement since start, or 0 */
 	XLogRecPtr changed_lsn;
@@ -139,6 +154,7 @@ extern void toggle_stop_intercepting(void);
 /* announce.c */
 extern void toggle_announce_attach(void);
 extern int toggle_announced_level(void);
+extern const ControlFileData *toggle_control_file(void);
 extern int toggle_level_in_record(XLogReaderState *record);
 extern void toggle_note_announcement(XLogRecPtr lsn);
 extern bool toggle_announce_logical(void);
@@ -146,7 +162,7 @@ extern bool toggle_announce_replica(bool despite_standbys, List **reasons);
 
 /* request.c */
 extern bool toggle_request_is_stored(void);
-extern bool toggle_request_is_readable(void);
+extern RequestState toggle_peek_at_request(void);
 extern void toggle_store_request(bool requested);
 
 /* slots.c */
@@ -166,17 +182,21 @@ extern void toggle_release_creation_hold(void);
 /* transition.c */
 extern void toggle_transition_init(void);
 extern bool toggle_transitions_can_run(void);
-extern void toggle_begin_transition(void);
+extern void toggle_begin_transition(const ToggleTask *task);
 extern bool toggle_try_transition_lock(void);
 extern void toggle_unlock_transitions(void);
 extern ToggleTask toggle_make_task(ToggleTaskKind kind, const char *why);
 extern void toggle_perform(ToggleTask *task, bool commit);
 extern void toggle_run(ToggleTask *task);
-extern void toggle_end_transition(const ToggleTask *task);
+extern void toggle_end_transition(void);
+extern void toggle_rethrow(const ToggleTask *task, const char *effects);
 
 /* worker.c */
 extern bool toggle_run_in_worker(ToggleTask *task);
 extern bool toggle_start_settle_worker(void);
+
+/* housekeeping.c */
+extern void toggle_keep_house(void (*work)(void));
 
 /* settle.c */
 extern void toggle_settle_init(void);

@@ -15,20 +15,27 @@
  */
 #include "postgres.h"
 
+#include "access/parallel.h"
 #include "access/xact.h"
 #include "catalog/pg_shseclabel.h"
-#include "libpq/libpq-be.h"
 #include "miscadmin.h"
 #include "storage/lock.h"
 
+#include "compat.h"
 #include "toggle/toggle.h"
 
 /*
- * Has this transaction changed the stored request itself, for lack of a
- * worker?  Then it keeps the lock, and the state stays unsettled, until it
- * ends.  No worker could see its change.
+ * The subtransaction in which this transaction changed the stored request
+ * itself, for lack of a worker.  It then keeps the lock until that change is
+ * committed or rolled back, as no other process could see it.
  */
-static bool request_uncommitted = false;
+static SubTransactionId uncommitted_since = InvalidSubTransactionId;
+
+static bool
+request_is_uncommitted(void)
+{
+	return uncommitted_since != InvalidSubTransactionId;
+}
 
 /* pg_upgrade needs the level to stay "logical" while it creates slots. */
 bool
@@ -48,13 +55,15 @@ transition_lock(void)
 	return &tag;
 }
 
-/* Returns false if a transition is under way, be it our own. */
+/*
+ * Returns false if a transition is under way, be it our own.  A parallel
+ * worker cannot tell, since it shares the locks of its leader.  Cannot fail.
+ */
 bool
 toggle_try_transition_lock(void)
 {
-	return !request_uncommitted &&
-		   LockAcquire(transition_lock(), ExclusiveLock, false, true) !=
-			   LOCKACQUIRE_NOT_AVAIL;
+	return !request_is_uncommitted() && !IsParallelWorker() &&
+		   try_lock(transition_lock(), ExclusiveLock);
 }
 
 void
@@ -64,28 +73,37 @@ toggle_unlock_transitions(void)
 }
 
 static void
-set_settled(bool settled, bool requested)
+set_settled(bool settled)
 {
 	LWLockAcquire(toggle_control->lock, LW_EXCLUSIVE);
 	toggle_control->settled = settled;
-	toggle_control->requested = requested;
 	LWLockRelease(toggle_control->lock);
 }
 
+/* Wait for our turn.  Only a task that may go down keeps consumers out. */
 void
-toggle_begin_transition(void)
+toggle_begin_transition(const ToggleTask *task)
 {
+	Assert(toggle_transitions_can_run());
+
+	if (IsParallelWorker())
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_TRANSACTION_STATE),
+			errmsg(
+				"cannot turn logical decoding on or off in a parallel worker"));
+
 	(void) LockAcquire(transition_lock(), ExclusiveLock, false, false);
-	set_settled(false, false);
+	if (task->kind != TASK_ENABLE && task->kind != TASK_RAISE)
+		set_settled(false);
 }
 
 void
-toggle_end_transition(const ToggleTask *task)
+toggle_end_transition(void)
 {
-	if (request_uncommitted)
+	if (request_is_uncommitted())
 		return;
 
-	set_settled(true, task->requested);
+	set_settled(true);
 	toggle_unlock_transitions();
 }
 
@@ -95,13 +113,8 @@ toggle_make_task(ToggleTaskKind kind, const char *why)
 {
 	ToggleTask task = {.kind = kind};
 
-	/* During authentication there is no session user yet. */
-	const char *user = OidIsValid(MyDatabaseId) ?
-						   GetUserNameFromId(GetSessionUserId(), false) :
-						   MyProcPort->user_name;
-
 	snprintf(task.cause, sizeof(task.cause), "%s, by user \"%s\" (PID %d)",
-			 why, user, MyProcPid);
+			 why, GetUserNameFromId(GetSessionUserId(), false), MyProcPid);
 	return task;
 }
 
@@ -111,9 +124,11 @@ change_level(const ToggleTask *task)
 	List *reasons;
 	bool changed;
 
-	if (task->requested || task->kind == TASK_RAISE ||
+	if (task->request == REQUEST_STORED || task->kind == TASK_RAISE ||
 		(task->kind == TASK_SETTLE && toggle_slots_need_decoding()))
 		return toggle_announce_logical();
+	if (task->request == REQUEST_UNKNOWN)
+		return false;
 
 	changed =
 		toggle_announce_replica(task->kind == TASK_FORCE_DISABLE, &reasons);
@@ -132,8 +147,9 @@ log_transition(const ToggleTask *task)
 	if (cause[0] == '\0')
 		cause = toggle_announced_level() != WAL_LEVEL_LOGICAL ?
 					"nothing needs it, by the server" :
-				task->requested ? "the request is stored, by the server" :
-								  "a logical slot exists, by the server";
+				task->request == REQUEST_STORED ?
+					"the request is stored, by the server" :
+					"a logical slot exists, by the server";
 
 	if (task->level_changed)
 		ereport(LOG,
@@ -147,8 +163,27 @@ log_transition(const ToggleTask *task)
 				errhidestmt(true), errhidecontext(true));
 }
 
+/* Without a worker, the change becomes part of the caller's transaction. */
+static void
+store_request_here(bool requested)
+{
+	if (XactReadOnly)
+		ereport(
+			ERROR, errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
+			errmsg(
+				"cannot enable or disable logical decoding in a read-only transaction without a background worker"),
+			errhint(
+				"Use a read-write transaction, or increase max_worker_processes."));
+
+	toggle_store_request(requested);
+	toggle_control->request = REQUEST_UNKNOWN;
+	if (!request_is_uncommitted())
+		uncommitted_since = GetCurrentSubTransactionId();
+}
+
 /*
- * Do the task in this process, and commit if asked to.
+ * Do the task in this process, for the holder of the transition lock.  A
+ * worker passes "commit" to have its transaction committed.
  *
  * The request changes first but commits last.  A refusal or an interrupt thus
  * changes nothing.  A crash leaves the old request and, as always after a
@@ -157,24 +192,30 @@ log_transition(const ToggleTask *task)
 void
 toggle_perform(ToggleTask *task, bool commit)
 {
-	bool stored = toggle_request_is_stored();
+	Assert(IsTransactionState());
 
 	if (task->kind == TASK_RAISE || task->kind == TASK_SETTLE)
-		task->requested = stored;
+		task->request = toggle_peek_at_request();
 	else
-		task->requested = task->kind == TASK_ENABLE;
-
-	task->request_changed = task->requested != stored;
-	if (task->request_changed)
 	{
-		request_uncommitted = true;
-		toggle_store_request(task->requested);
+		bool requested = task->kind == TASK_ENABLE;
+
+		task->request = requested ? REQUEST_STORED : REQUEST_ABSENT;
+		task->request_changed = requested != toggle_request_is_stored();
+		if (task->request_changed && commit)
+			toggle_store_request(requested);
+		else if (task->request_changed)
+			store_request_here(requested);
 	}
 
+	/* Any ereport() or commit callback would otherwise act on a SIGTERM. */
 	HOLD_INTERRUPTS();
 	task->level_changed = change_level(task);
 	if (commit)
 		CommitTransactionCommand();
+	if (!request_is_uncommitted())
+		toggle_control->request = task->request;
+	task->committed = commit;
 	task->done = true;
 	log_transition(task);
 	RESUME_INTERRUPTS();
@@ -184,15 +225,42 @@ toggle_perform(ToggleTask *task, bool commit)
 void
 toggle_run(ToggleTask *task)
 {
-	if (request_uncommitted || !toggle_run_in_worker(task))
+	if (request_is_uncommitted() || !toggle_run_in_worker(task))
 		toggle_perform(task, false);
+}
+
+/*
+ * Call in PG_CATCH(), in the caller's memory context.  Throws the error on,
+ * and adds to its detail what the call has done that no rollback will undo:
+ * "effects", as whole sentences that each follow a space, and the task's own.
+ */
+void
+toggle_rethrow(const ToggleTask *task, const char *effects)
+{
+	const char *state = task->kind == TASK_ENABLE ? "on" : "off";
+	ErrorData *error = CopyErrorData();
+
+	FlushErrorState();
+	if (task->committed)
+		effects = psprintf("%s The call took effect: logical decoding is %s.",
+						   effects, state);
+	else if (task->level_changed)
+		effects = psprintf(
+			"%s Logical decoding was turned %s, but goes back unless the stored request agrees.",
+			effects, state);
+
+	if (effects[0] != '\0')
+		error->detail = error->detail ?
+							psprintf("%s%s", error->detail, effects) :
+							pstrdup(effects + 1);
+	ReThrowError(error);
 }
 
 static void
 at_transaction_event(XactEvent event, void *arg)
 {
 	/* The lock would stay taken, even across a restart. */
-	if (event == XACT_EVENT_PRE_PREPARE && request_uncommitted)
+	if (event == XACT_EVENT_PRE_PREPARE && request_is_uncommitted())
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg(
@@ -200,11 +268,24 @@ at_transaction_event(XactEvent event, void *arg)
 			errhint("Commit it, or increase max_worker_processes."));
 
 	if (event != XACT_EVENT_PRE_COMMIT)
-		request_uncommitted = false;
+		uncommitted_since = InvalidSubTransactionId;
+}
+
+/*
+ * ROLLBACK TO undoes the change and releases the lock.  IDs only grow, so an
+ * open subtransaction with a lower one than the change's contains it.
+ */
+static void
+at_subtransaction_event(SubXactEvent event, SubTransactionId id,
+						SubTransactionId parent, void *arg)
+{
+	if (event == SUBXACT_EVENT_ABORT_SUB && id <= uncommitted_since)
+		uncommitted_since = InvalidSubTransactionId;
 }
 
 void
 toggle_transition_init(void)
 {
 	RegisterXactCallback(at_transaction_event, NULL);
+	RegisterSubXactCallback(at_subtransaction_event, NULL);
 }

@@ -16,6 +16,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/pg_database.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "pgstat.h"
@@ -24,7 +25,9 @@
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
+#include "utils/syscache.h"
 
+#include "compat.h"
 #include "toggle/toggle.h"
 
 /*
@@ -32,6 +35,13 @@
  * be queued behind one of the caller's catalog locks.
  */
 #define WORKER_LOCK_TIMEOUT "10s"
+
+/* A caller's task, and the worker that is doing it. */
+typedef struct Errand
+{
+	ToggleTask *task;
+	BackgroundWorkerHandle *worker;
+} Errand;
 
 PGDLLEXPORT void logical_toggle_task_main(Datum database);
 PGDLLEXPORT void logical_toggle_settle_main(Datum unused);
@@ -126,60 +136,101 @@ toggle_start_settle_worker(void)
 	return start_worker("logical_toggle_settle_main", InvalidOid, NULL);
 }
 
-/* The worker must be gone before its caller lets go of the lock. */
+/*
+ * The worker must be gone before its caller lets go of the lock.  It may have
+ * done the task all the same, which the caller's error has to say.
+ */
 static void
 stop_worker(int code, Datum arg)
 {
-	BackgroundWorkerHandle *handle =
-		(BackgroundWorkerHandle *) DatumGetPointer(arg);
+	const Errand *errand = (const Errand *) DatumGetPointer(arg);
 
 	HOLD_INTERRUPTS();
-	TerminateBackgroundWorker(handle);
-	(void) WaitForBackgroundWorkerShutdown(handle);
+	TerminateBackgroundWorker(errand->worker);
+	(void) WaitForBackgroundWorkerShutdown(errand->worker);
+	*errand->task = toggle_control->task;
 	RESUME_INTERRUPTS();
 }
 
 static void
 report_worker_failure(const ToggleError *error)
 {
+	const char *hint = error->hint;
+
 	if (error->sqlerrcode == 0)
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("logical_toggle worker exited before it had finished"),
 			errhint("The server log may say why. It is safe to try again."));
 
+	if (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE)
+		hint =
+			"Look in pg_locks for sessions that hold or await a lock on pg_shseclabel.";
+
 	ereport(ERROR, errcode(error->sqlerrcode),
 			errmsg_internal("%s", error->message),
 			error->detail[0] ? errdetail_internal("%s", error->detail) : 0,
-			error->hint[0] ? errhint("%s", error->hint) : 0,
+			hint[0] ? errhint("%s", hint) : 0,
 			errcontext("logical_toggle worker"));
 }
 
-/* Returns false, having done nothing, if no worker slot is free. */
+/*
+ * Writing a catalog takes a database, even if the catalog is shared, but any
+ * will do.  DROP DATABASE and its kin lock new sessions out of one while they
+ * wait for the old ones to leave, as the caller will not.
+ */
+static Oid
+choose_database(void)
+{
+	const Oid candidates[] = {MyDatabaseId, PostgresDbOid, Template1DbOid,
+							  Template0DbOid};
+
+	for (int i = 0; i < lengthof(candidates); i++)
+	{
+		LOCKTAG tag;
+
+		/* Were we to keep the lock, a DROP could queue between us and the
+		 * worker. */
+		SET_LOCKTAG_OBJECT(tag, InvalidOid, DatabaseRelationId, candidates[i],
+						   0);
+		if (!try_lock(&tag, RowExclusiveLock))
+			continue;
+		LockRelease(&tag, RowExclusiveLock, false);
+		if (SearchSysCacheExists1(DATABASEOID,
+								  ObjectIdGetDatum(candidates[i])))
+			return candidates[i];
+	}
+	return MyDatabaseId;
+}
+
+/*
+ * The caller holds the transition lock.  Returns false, having done nothing,
+ * if no worker slot is free.
+ */
 bool
 toggle_run_in_worker(ToggleTask *task)
 {
-	/* Writing a catalog takes a database, even if the catalog is shared. */
 	bool writes = task->kind != TASK_RAISE && task->kind != TASK_SETTLE;
-	BackgroundWorkerHandle *handle;
+	Errand errand = {.task = task};
 
 	toggle_control->task = *task;
 	memset(&toggle_control->error, 0, sizeof(ToggleError));
 	if (!start_worker("logical_toggle_task_main",
-					  writes ? MyDatabaseId : InvalidOid, &handle))
+					  writes ? choose_database() : InvalidOid, &errand.worker))
 		return false;
 
 	/* Waiting for the exit leaves the worker slot free for the next call. */
-	PG_ENSURE_ERROR_CLEANUP(stop_worker, PointerGetDatum(handle));
+	PG_ENSURE_ERROR_CLEANUP(stop_worker, PointerGetDatum(&errand));
 	{
-		if (WaitForBackgroundWorkerShutdown(handle) == BGWH_POSTMASTER_DIED)
+		if (WaitForBackgroundWorkerShutdown(errand.worker) ==
+			BGWH_POSTMASTER_DIED)
 			proc_exit(1);
 	}
-	PG_END_ENSURE_ERROR_CLEANUP(stop_worker, PointerGetDatum(handle));
-	pfree(handle);
+	PG_END_ENSURE_ERROR_CLEANUP(stop_worker, PointerGetDatum(&errand));
+	pfree(errand.worker);
 
-	if (!toggle_control->task.done)
-		report_worker_failure(&toggle_control->error);
 	*task = toggle_control->task;
+	if (!task->done)
+		report_worker_failure(&toggle_control->error);
 	return true;
 }

@@ -20,9 +20,13 @@
 #include "storage/lmgr.h"
 #include "storage/proc.h"
 #include "storage/procarray.h"
+#include "storage/shmem.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 #include "utils/wait_event.h"
+
+#include "compat.h"
+#include "toggle/toggle.h"
 
 PG_MODULE_MAGIC;
 
@@ -30,6 +34,10 @@ PG_FUNCTION_INFO_V1(is_lowered);
 PG_FUNCTION_INFO_V1(set_lowered);
 PG_FUNCTION_INFO_V1(is_heap);
 PG_FUNCTION_INFO_V1(scan_heap);
+PG_FUNCTION_INFO_V1(acquire_slot);
+PG_FUNCTION_INFO_V1(invalidate_unsaved);
+PG_FUNCTION_INFO_V1(fill_lock_table);
+PG_FUNCTION_INFO_V1(make_look_due);
 PG_FUNCTION_INFO_V1(hold_lwlock);
 PG_FUNCTION_INFO_V1(block_transitions);
 PG_FUNCTION_INFO_V1(checkpoint_is_delayed);
@@ -106,6 +114,66 @@ scan_heap(PG_FUNCTION_ARGS)
 	(void) heap_getnext(scan, ForwardScanDirection);
 	table_endscan(scan);
 	table_close(table, AccessShareLock);
+	PG_RETURN_VOID();
+}
+
+/* Keep a slot past the end of the statement, as an extension's worker may. */
+Datum
+acquire_slot(PG_FUNCTION_ARGS)
+{
+	ReplicationSlot *slot =
+		SearchNamedReplicationSlot(NameStr(*PG_GETARG_NAME(0)), true);
+
+	slot->active_pid = MyProcPid;
+	MyReplicationSlot = slot;
+	PG_RETURN_VOID();
+}
+
+/* Leave a slot as core does if it invalidates it and cannot save that. */
+Datum
+invalidate_unsaved(PG_FUNCTION_ARGS)
+{
+	ReplicationSlot *slot =
+		SearchNamedReplicationSlot(NameStr(*PG_GETARG_NAME(0)), true);
+
+	SpinLockAcquire(&slot->mutex);
+	mark_slot_invalidated(slot, 1);
+	slot->dirty = true;
+	SpinLockRelease(&slot->mutex);
+	PG_RETURN_VOID();
+}
+
+/*
+ * Take locks, until the end of the transaction, for as long as there is room.
+ * Then leave room for so many.
+ */
+Datum
+fill_lock_table(PG_FUNCTION_ARGS)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, 0, 0, 0);
+	while (try_lock(&tag, ShareLock))
+		tag.locktag_field2++;
+	for (int i = 0; i < PG_GETARG_INT32(0); i++)
+	{
+		tag.locktag_field2--;
+		LockRelease(&tag, ShareLock, false);
+	}
+	PG_RETURN_VOID();
+}
+
+/* Have the next commit of any process look at the level. */
+Datum
+make_look_due(PG_FUNCTION_ARGS)
+{
+	bool found;
+	ToggleControl *control = ShmemInitStruct(
+		"logical_toggle",
+		offsetof(ToggleControl, holds) + MaxBackends * sizeof(ToggleReason),
+		&found);
+
+	pg_atomic_write_u64(&control->last_look, 0);
 	PG_RETURN_VOID();
 }
 

@@ -75,6 +75,10 @@ sub primary
 		CREATE FUNCTION set_lowered(boolean) RETURNS void AS $helper;
 		CREATE FUNCTION is_heap(regclass) RETURNS boolean AS $helper;
 		CREATE FUNCTION scan_heap(regclass) RETURNS void AS $helper;
+		CREATE FUNCTION acquire_slot(name) RETURNS void AS $helper;
+		CREATE FUNCTION invalidate_unsaved(name) RETURNS void AS $helper;
+		CREATE FUNCTION fill_lock_table(int) RETURNS void AS $helper;
+		CREATE FUNCTION make_look_due() RETURNS void AS $helper;
 		CREATE FUNCTION hold_lwlock(text) RETURNS void AS $helper;
 		CREATE FUNCTION block_transitions() RETURNS void AS $helper;
 		CREATE FUNCTION checkpoint_is_delayed() RETURNS boolean AS $helper;

@@ -6,15 +6,18 @@ use warnings FATAL => 'all';
 
 use Carp;
 
+# Takes "database", "user", and the parameters of background_psql.
 sub new
 {
 	my ($class, $node, %params) = @_;
 	my $self = bless { node => $node }, $class;
+	my $database = delete $params{database} // 'postgres';
+	my @user = $params{user} ? ('-U', delete $params{user}) : ();
 
 	$self->{psql} = $node->background_psql(
-		'postgres',
+		$database,
 		on_error_stop => 0,
-		extra_params => [ '-v', 'VERBOSITY=verbose' ],
+		extra_params => [ '-v', 'VERBOSITY=verbose', @user ],
 		%params);
 	$self->{pid} = $self->sql('SELECT pg_backend_pid()');
 	return $self;
