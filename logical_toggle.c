@@ -56,6 +56,7 @@ _PG_init(void)
 
 	toggle_lower_init();
 	toggle_intercept_init();
+	toggle_copy_init();
 	toggle_statement_init();
 	toggle_hold_init();
 	toggle_transition_init();

@@ -36,6 +36,9 @@ my $setup = q{
 	CREATE VIEW ruled AS TABLE wide;
 	CREATE RULE copied AS ON UPDATE TO ruled DO ALSO UPDATE whole SET n = 0 WHERE id = old.id;
 	CREATE TABLE narrow (id int);
+	CREATE TABLE nested (id int) PARTITION BY LIST (id);
+	CREATE TABLE nested1 PARTITION OF nested DEFAULT PARTITION BY LIST (id);
+	CREATE TABLE nested2 PARTITION OF nested1 DEFAULT;
 	CREATE FUNCTION bump(key int) RETURNS void LANGUAGE plpgsql AS $$
 		BEGIN UPDATE wide SET n = n + 1 WHERE id = key;
 		EXCEPTION WHEN unique_violation THEN NULL; END $$;
@@ -78,7 +81,8 @@ my @loads = (
 	'DELETE FROM whole WHERE id = _n_ + 200',
 	"COPY narrow FROM PROGRAM 'echo _n_'",
 	"BEGIN; SAVEPOINT a; COPY wide (id) FROM PROGRAM 'expr _n_ + 2000'; COMMIT",
-	"COPY parts (id) FROM PROGRAM 'expr _n_ + 2000'",
+	"BEGIN; SAVEPOINT a; COPY parts (id) FROM PROGRAM 'expr _n_ + 2000'; COMMIT",
+	"BEGIN; SAVEPOINT a; COPY nested FROM PROGRAM 'echo _n_'; COMMIT",
 	'UPDATE parts SET id = id + 3000 WHERE id = _n_ + 400',
 	'CREATE TABLE like_n_ (LIKE wide); CREATE INDEX ON like_n_ (id)',
 	'CREATE TABLE heir_n_ () INHERITS (like1)',

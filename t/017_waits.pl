@@ -67,6 +67,7 @@ compare(@$_)
   for (
 	[ 'LOCK plain IN SHARE MODE', "COPY plain $one_row" ],
 	[ 'LOCK part IN SHARE MODE', "COPY parts $one_row" ],
+	[ 'LOCK part', "COPY parts $one_row" ],
 	[ 'REINDEX INDEX plain_pkey', "COPY plain $one_row" ],
 	[ $gate, "COPY checked $one_row" ],
 	[ 'LOCK plain', 'CREATE TABLE new (LIKE plain)' ],
@@ -101,19 +102,21 @@ $ours->sql('DROP EVENT TRIGGER gated');
 # A COPY that has yet to get a row does not hold up a slot, which then gets it.
 my $rows = gensym;
 my $copy = IPC::Run::start(
-	[ 'psql', '-X', '-c', 'COPY t FROM STDIN', $ours->connstr('postgres') ],
+	[ 'psql', '-X', '-c', 'COPY parts FROM STDIN', $ours->connstr('postgres') ],
 	'<pipe' => $rows,
 	'&>' => \my $output);
 $ours->wait_until('SELECT count(*) = 1 FROM pg_stat_progress_copy');
 is($ours->sql('SELECT count(backend_xid) FROM pg_stat_activity'),
 	0, 'an idle COPY FROM STDIN has no XID')
   or BAIL_OUT('creating a slot would hang');
+is($ours->error('BEGIN; LOCK part NOWAIT; COMMIT'), '', 'nor a lock on a partition');
 $ours->enable;
 $ours->create_slot('s');
 print {$rows} "7\n";
 close $rows;
 $copy->finish;
-is($ours->changes('s'), '+7', 'and a slot made meanwhile decodes it');
+is($ours->changes('s'), 'table public.part: INSERT: id[integer]:7',
+	'and a slot made meanwhile decodes it');
 $ours->disable('drop_slots => true');
 
 # Heap's own routine is back for whoever insists on it.
@@ -132,11 +135,16 @@ for my $sql (
 		EXCEPTION WHEN OTHERS THEN ASSERT is_heap(''strict''); END'},
 	q{DO 'BEGIN COPY strict FROM PROGRAM ''true''; ASSERT is_heap(''strict''); END'},
 	q{DO 'BEGIN INSERT INTO plain VALUES (1) ON CONFLICT DO NOTHING;
-		ASSERT is_heap(''plain''); END'})
+		ASSERT is_heap(''plain''); END'},
+	q{COPY parts FROM PROGRAM 'true'},
+	q{COPY parts FROM PROGRAM 'false'},
+	q{DO 'BEGIN COPY parts FROM PROGRAM ''false'';
+		EXCEPTION WHEN OTHERS THEN ASSERT is_heap(''part''); END'})
 {
 	my $error = $writer->error($sql);
 
-	ok( $error !~ /assertion/ && $writer->sql(q{SELECT is_heap('strict')}) eq 't',
+	ok( $error !~ /assertion/
+		  && $writer->sql(q{SELECT is_heap('strict') AND is_heap('part')}) eq 't',
 		'and no table stays intercepted after ' . $sql =~ s/\s+/ /gr);
 }
 

@@ -14,8 +14,8 @@
  * the table's relcache entry at a copy of heap's routine, whose write
  * functions put the pointer back, apply the rule, and carry on.
  *
- * One table is intercepted at a time, and only while its caller has it open.
- * If the pointer goes back before the write, as it does when the entry is
+ * Other code may compare that pointer with heap's, so it must not outlast the
+ * statement.  If it goes back before the write, as it does when the entry is
  * rebuilt, the row is written at "logical".
  *
  *-------------------------------------------------------------------------
@@ -31,36 +31,42 @@
 
 static const TableAmRoutine *heap;
 static TableAmRoutine intercepting;
+
+/* The table of toggle_intercept_write(), which its caller keeps open */
 static Relation intercepted = NULL;
+
+/* Leaves a table that is not a heap alone.  The caller must undo it. */
+void
+toggle_set_intercepted(Relation table, bool on)
+{
+	Assert(!RelationHasReferenceCountZero(table));
+
+	if (table->rd_tableam == heap || table->rd_tableam == &intercepting)
+		table->rd_tableam = on ? &intercepting : heap;
+}
 
 /* Call before the table is closed.  An abort does so for the caller. */
 void
 toggle_stop_intercepting(void)
 {
-	if (intercepted != NULL && intercepted->rd_tableam == &intercepting)
-		intercepted->rd_tableam = heap;
+	if (intercepted != NULL)
+		toggle_set_intercepted(intercepted, false);
 	intercepted = NULL;
 }
 
-/* Does nothing more than stop, if the table is not a heap. */
+/* Intercept this table in place of the last, until told to stop. */
 void
 toggle_intercept_write(Relation table)
 {
-	Assert(!RelationHasReferenceCountZero(table));
-
 	toggle_stop_intercepting();
-	if (table->rd_tableam == heap)
-	{
-		table->rd_tableam = &intercepting;
-		intercepted = table;
-	}
+	toggle_set_intercepted(table, true);
+	intercepted = table;
 }
 
 static void
 before_write(Relation table)
 {
-	Assert(table == intercepted);
-
+	toggle_set_intercepted(table, false);
 	toggle_stop_intercepting();
 	toggle_lower_for_write();
 }
@@ -120,7 +126,7 @@ scan_begin(Relation table, Snapshot snapshot, int nkeys,
 		   struct ScanKeyData *keys, ParallelTableScanDesc parallel,
 		   uint32 flags)
 {
-	toggle_stop_intercepting();
+	toggle_set_intercepted(table, false);
 	return heap->scan_begin(table, snapshot, nkeys, keys, parallel, flags);
 }
 

@@ -5,13 +5,12 @@
  *
  * Each hook applies the rule, in case the transaction has an XID by then.  For
  * one that has none yet, it also prepares for the statement's first write:
- * through modify.c for DML, intercept.c for COPY and ddl.c for DDL.
+ * through modify.c for DML, copy.c for COPY and ddl.c for DDL.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
-#include "access/relation.h"
 #include "access/xact.h"
 #include "catalog/objectaccess.h"
 #include "executor/executor.h"
@@ -42,24 +41,6 @@ executor_start(QueryDesc *query, int eflags)
 	else if (query->operation != CMD_SELECT ||
 			 query->plannedstmt->hasModifyingCTE)
 		toggle_watch_writes(query);
-}
-
-/*
- * Returns the table that COPY FROM will write to, opened with the lock that
- * COPY is about to take, or NULL.  Keeping it open ourselves lets us stop
- * intercepting after core has closed it.
- */
-static Relation
-intercept_copy(const CopyStmt *copy)
-{
-	Relation table =
-		copy->is_from ?
-			relation_openrv_extended(copy->relation, RowExclusiveLock, true) :
-			NULL;
-
-	if (table != NULL)
-		toggle_intercept_write(table);
-	return table;
 }
 
 /*
@@ -101,7 +82,7 @@ process_utility(PlannedStmt *pstmt, const char *query_string,
 		toggle_lower();
 
 	if (toggle_could_lower() && IsA(statement, CopyStmt))
-		copied_into = intercept_copy((const CopyStmt *) statement);
+		copied_into = toggle_begin_copy((const CopyStmt *) statement);
 	else if (toggle_could_lower())
 		toggle_lower_for_ddl(statement, query_string);
 
@@ -120,10 +101,7 @@ process_utility(PlannedStmt *pstmt, const char *query_string,
 	PG_END_TRY();
 
 	if (copied_into != NULL)
-	{
-		toggle_stop_intercepting();
-		relation_close(copied_into, NoLock);
-	}
+		toggle_end_copy(copied_into);
 }
 
 /* This also sees the temporary tables that are dropped as a session ends. */

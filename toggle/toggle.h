@@ -141,6 +141,11 @@ extern void toggle_statement_init(void);
 /* modify.c */
 extern void toggle_watch_writes(QueryDesc *query);
 
+/* copy.c */
+extern void toggle_copy_init(void);
+extern Relation toggle_begin_copy(const CopyStmt *copy);
+extern void toggle_end_copy(Relation table);
+
 /* ddl.c */
 extern void toggle_lower_for_ddl(const Node *statement,
 								 const char *query_string);
@@ -148,6 +153,7 @@ extern void toggle_lower_for_table_as(const IntoClause *into);
 
 /* intercept.c */
 extern void toggle_intercept_init(void);
+extern void toggle_set_intercepted(Relation table, bool on);
 extern void toggle_intercept_write(Relation table);
 extern void toggle_stop_intercepting(void);
 
