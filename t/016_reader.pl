@@ -80,7 +80,7 @@ my @lowered = (
 	"$lower; INSERT INTO t VALUES (100); COMMIT",
 	"$lower; UPDATE t SET id = id WHERE id = 1; COMMIT",
 	"$lower; DELETE FROM keyless WHERE id = 1; COMMIT",
-	"$lower; SELECT pg_logical_emit_message(true, '', ''); COMMIT",
+	"$lower; SELECT FROM t FOR UPDATE; COMMIT",
 
 	# With DDL, the commit record is that of a transaction at "logical".
 	"$lower; CREATE TABLE a (); INSERT INTO t VALUES (101); COMMIT",
@@ -117,6 +117,14 @@ is(read_slot('text'), '', 'a slot that waits for the commit reads past a PREPARE
 is(pending('text'), 't', 'but is not drained');
 like(skip_past('two_phase'), qr/^\d+$/, 'a two-phase slot stops at it');
 $node->sql(q{ROLLBACK PREPARED 'p'});
+
+my $writer = $node->session;
+$writer->sql("BEGIN; $lower; INSERT INTO t VALUES (108); $restore; $fill");
+is(pending('streamed'), 't', 'an open transaction is pending');
+like(read_slot('streamed'), qr/55000: .*HINT:  Once it has ended/s,
+	'and is not streamed without its first row');
+$writer->sql('ROLLBACK');
+$node->sql(q{CHECKPOINT; SELECT pg_replication_slot_advance('streamed', pg_current_wal_lsn())});
 
 # Nothing is lost by these, so no slot stops.
 my @harmless = (

@@ -122,6 +122,7 @@ is( $caller->sql(
 	't',
 	"the caller's query runs in a parallel worker");
 is($node->control_file_level, 'logical', 'which does not undo the enable');
+ok(!$node->log_contains(qr/in a parallel worker/), 'or try to');
 like(
 	$caller->error(
 		q{CREATE FUNCTION mislabelled() RETURNS boolean PARALLEL SAFE

@@ -3,12 +3,7 @@
  * toggle.h
  *	  What the parts of the toggle share.
  *
- * Two invariants hold throughout:
- *
- * 1. No slot ever decodes a transaction that wrote replica-level WAL.
- * 2. Any failure leaves the server writing more WAL, never less.
- *
- * lower.c keeps the first; start reading there.
+ * README has the processes and the lock order.  Start reading at lower.c.
  *
  *-------------------------------------------------------------------------
  */
