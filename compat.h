@@ -102,6 +102,14 @@ find_setting(const char *name)
 #define slot_is_synchronized(slot) false
 #endif
 
+/* During a login: will core go on to run event triggers for it? */
+#if PG_VERSION_NUM >= 170000
+#define login_triggers_follow()                                               \
+	(event_triggers && MyDatabaseHasLoginEventTriggers)
+#else
+#define login_triggers_follow() false
+#endif
+
 /* Core's refusals, to the letter, since clients recognise them by it. */
 #if PG_VERSION_NUM >= 170000
 #define LOGICAL_LEVEL_WORDS "\"wal_level\" >= \"logical\""

@@ -74,6 +74,12 @@ $node->disable;
 $node->sql('CREATE ROLE plain LOGIN; CREATE ROLE barred LOGIN REPLICATION;
 	CREATE ROLE idle NOLOGIN REPLICATION; CREATE ROLE valid LOGIN REPLICATION;
 	CREATE DATABASE closed; REVOKE CONNECT ON DATABASE closed FROM PUBLIC');
+$node->sql(
+	q{CREATE ROLE shunned LOGIN REPLICATION;
+	CREATE FUNCTION shun() RETURNS event_trigger LANGUAGE plpgsql AS
+		'BEGIN ASSERT session_user <> ''shunned'', ''shunned''; END';
+	CREATE EVENT TRIGGER shun ON login EXECUTE FUNCTION shun()})
+  if $node->major >= 17;
 my $hba = $node->data_dir . '/pg_hba.conf';
 unlink $hba;
 append_to_file($hba, "local all barred peer\nlocal all all trust\n");
@@ -90,6 +96,7 @@ for my $auto (qw(off on))
 		'user=valid dbname=missing' => qr/does not exist/,
 		'user=valid dbname=closed' => qr/permission denied for database/,
 		'user=valid options=-cwork_mem=x' => qr/invalid value/);
+	$refusal{'user=shunned'} = qr/FATAL:  shunned/ if $node->major >= 17;
 
 	for my $login (sort keys %refusal)
 	{
@@ -108,6 +115,10 @@ for my $auto (qw(off on))
 		qr/42501/,
 		'in SQL too');
 	is($node->status('changed_lsn'), $changed, 'and the level never moved');
+	like(
+		$node->error('IDENTIFY_SYSTEM', replication => 'database'),
+		$auto eq 'on' ? qr/^$/ : qr/logical decoding is off/,
+		'a login that passes is subject to the level');
 }
 
 for my $version (140000, 190000)

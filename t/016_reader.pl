@@ -15,6 +15,7 @@ $node->sql(
 	CREATE TABLE keyless (id int);
 	CREATE TABLE three (id int, seq int, data bytea);
 	CREATE TABLE doomed ();
+	CREATE TABLE listed (id int) WITH (user_catalog_table);
 	CREATE TABLE bulk (id int PRIMARY KEY);
 	INSERT INTO t SELECT generate_series(1, 20);
 	INSERT INTO whole TABLE t;
@@ -98,6 +99,7 @@ my @lowered = (
 	"$lower; UPDATE t SET id = id WHERE id = 3; $restore; COMMIT",
 	"$lower; DELETE FROM t WHERE id = 4; $restore; COMMIT",
 	"$lower; DELETE FROM whole WHERE id = 4; $restore; COMMIT",
+	"INSERT INTO listed VALUES (1); $lower; INSERT INTO listed VALUES (2); $restore; COMMIT",
 	"$lower; SAVEPOINT a; INSERT INTO t VALUES (106); RELEASE a; $restore; COMMIT",
 
 	# These are streamed.
@@ -124,12 +126,14 @@ is(pending('streamed'), 't', 'an open transaction is pending');
 like(read_slot('streamed'), qr/55000: .*HINT:  Once it has ended/s,
 	'and is not streamed without its first row');
 $writer->sql('ROLLBACK');
+is(pending('streamed'), 't', 'a rollback does not make that slot drained');
 $node->sql(q{CHECKPOINT; SELECT pg_replication_slot_advance('streamed', pg_current_wal_lsn())});
 
 # Nothing is lost by these, so no slot stops.
 my @harmless = (
 	"BEGIN; $lower; UPDATE t SET id = id; ROLLBACK",
 	"BEGIN; SAVEPOINT a; $lower; UPDATE t SET id = id; ROLLBACK TO a; $restore; COMMIT",
+	'SELECT commit_without_database(); CHECKPOINT',
 	'DELETE FROM keyless',
 	'BEGIN; INSERT INTO keyless VALUES (1); ALTER TABLE keyless REPLICA IDENTITY NOTHING;
 	DELETE FROM keyless; ALTER TABLE keyless REPLICA IDENTITY FULL; COMMIT',

@@ -148,6 +148,24 @@ for my $sql (
 		'and no table stays intercepted after ' . $sql =~ s/\s+/ /gr);
 }
 
+SKIP:
+{
+	skip 'MERGE returns rows from PostgreSQL 17', 1 if $ours->major < 17;
+
+	# The row that matched is gone once it is locked, so another is inserted.
+	my ($deleter) = @{ $sessions{ours} };
+	$ours->sql(
+		q{CREATE TABLE parent (id int); DELETE FROM stamped WHERE id > 1;
+		ALTER TABLE stamped INHERIT parent});
+	$deleter->sql('BEGIN; DELETE FROM stamped');
+	$writer->start(
+		q{BEGIN; SELECT run_for_one_row('MERGE INTO parent USING (SELECT) s ON id = 1
+			WHEN MATCHED THEN UPDATE SET id = 2 WHEN NOT MATCHED THEN INSERT VALUES (3) RETURNING 1'),
+			is_heap('stamped');})->wait_for_event('transactionid');
+	$deleter->sql('COMMIT');
+	is($writer->sql('COMMIT'), '|t', 'nor after a row limit');
+}
+
 for my $sql (
 	'CREATE TABLE missing.new ()',
 	'CREATE TABLE new (LIKE missing)',

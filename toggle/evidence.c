@@ -73,6 +73,7 @@ toggle_parse_xact_end(XLogReaderState *record, XactEnd *end)
 		end->xid = commit.twophase_xid;
 		end->nsubxacts = commit.nsubxacts;
 		end->subxacts = commit.subxacts;
+		end->names_database = commit.xinfo & XACT_XINFO_HAS_DBINFO;
 		end->database = commit.dbId;
 	}
 	else if (end->operation == XLOG_XACT_ABORT ||
@@ -82,6 +83,7 @@ toggle_parse_xact_end(XLogReaderState *record, XactEnd *end)
 		end->xid = abort.twophase_xid;
 		end->nsubxacts = abort.nsubxacts;
 		end->subxacts = abort.subxacts;
+		end->names_database = abort.xinfo & XACT_XINFO_HAS_DBINFO;
 		end->database = abort.dbId;
 	}
 	else
@@ -136,6 +138,15 @@ toggle_evidence_create(MemoryContext context)
 					  context};
 }
 
+/* This runs for every row, and mostly there are no entries. */
+static Xact *
+find_xact(Evidence *evidence, TransactionId xid)
+{
+	if (hash_get_num_entries(evidence->xacts) == 0)
+		return NULL;
+	return hash_search(evidence->xacts, &xid, HASH_FIND, NULL);
+}
+
 static Xact *
 xact_of(Evidence *evidence, XLogReaderState *record)
 {
@@ -151,7 +162,7 @@ xact_of(Evidence *evidence, XLogReaderState *record)
 static void
 forget_xact(Evidence *evidence, TransactionId xid)
 {
-	Xact *xact = hash_search(evidence->xacts, &xid, HASH_FIND, NULL);
+	Xact *xact = find_xact(evidence, xid);
 
 	if (xact != NULL)
 	{
@@ -225,10 +236,17 @@ add_heap_record(Evidence *evidence, XLogReaderState *record)
 			new_cid_file_number((xl_heap_new_cid *) XLogRecGetData(record));
 		return false;
 	}
+	if (!deletes && !writes_new_row(record))
+		return false;
 	if (deletes ? ((xl_heap_delete *) XLogRecGetData(record))->flags &
 					  XLH_DELETE_CONTAINS_OLD :
-				  !writes_new_row(record) || toggle_record_has_new_row(record))
+				  toggle_record_has_new_row(record))
+	{
+		/* A user catalog table has both a NEW_CID record and the row. */
+		if ((xact = find_xact(evidence, XLogRecGetXid(record))) != NULL)
+			xact->catalog_file = InvalidOid;
 		return false;
+	}
 
 	xact = xact_of(evidence, record);
 	if (OidIsValid(record_database(record)))
@@ -279,8 +297,7 @@ toggle_evidence_add(Evidence *evidence, XLogReaderState *record)
 								  ->oldestRunningXid);
 			break;
 		case RM_XACT_ID:
-			if (hash_get_num_entries(evidence->xacts) == 0 ||
-				!toggle_parse_xact_end(record, &end) ||
+			if (!toggle_parse_xact_end(record, &end) ||
 				end.operation == XLOG_XACT_PREPARE)
 				break;
 			forget_xact(evidence, end.xid);
@@ -298,7 +315,7 @@ toggle_evidence_add(Evidence *evidence, XLogReaderState *record)
 bool
 toggle_evidence_against(Evidence *evidence, TransactionId xid, Oid *database)
 {
-	const Xact *xact = hash_search(evidence->xacts, &xid, HASH_FIND, NULL);
+	const Xact *xact = find_xact(evidence, xid);
 
 	if (xact == NULL)
 		return false;
@@ -314,12 +331,9 @@ toggle_evidence_against(Evidence *evidence, TransactionId xid, Oid *database)
 bool
 toggle_evidence_at_end(Evidence *evidence, const XactEnd *end, Oid *database)
 {
-	bool lowered = end->commits && !OidIsValid(end->database);
+	bool lowered = end->commits && !end->names_database;
 
 	*database = end->database;
-	if (hash_get_num_entries(evidence->xacts) == 0)
-		return lowered;
-
 	lowered |= toggle_evidence_against(evidence, end->xid, database);
 	for (int i = 0; i < end->nsubxacts; i++)
 		lowered |=

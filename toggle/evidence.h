@@ -20,7 +20,8 @@ typedef struct XactEnd
 	TransactionId xid;
 	int nsubxacts;
 	const TransactionId *subxacts; /* those not rolled back */
-	Oid database;				   /* InvalidOid if the record names none */
+	bool names_database; /* even if that is none, as for some workers */
+	Oid database;		 /* InvalidOid if the record names none */
 } XactEnd;
 
 /* What has been seen of the transactions that are open at a point in WAL. */

@@ -16,6 +16,7 @@
 
 #include "access/xact.h"
 #include "catalog/objectaccess.h"
+#include "commands/event_trigger.h"
 #include "miscadmin.h"
 #include "replication/walsender.h"
 #include "storage/ipc.h"
@@ -121,12 +122,18 @@ refuse(int level, const char *what, const char *hint)
 
 /*
  * Replication commands have no hook, so the whole connection has a hold.  It
- * is taken as the transaction of the login commits.  Core has checked the role
- * and the database by then, so a login that it refuses moves nothing.
+ * is taken as the last transaction of the login commits: the one in which core
+ * checks the role and the database or, if it follows, that of the login event
+ * triggers.  A login that either refuses thus moves nothing.
  */
 static void
 hold_for_connection(void)
 {
+	if (IsInitProcessingMode() && login_triggers_follow())
+		return;
+
+	/* A trigger may have called for a slot. */
+	toggle_release_creation_hold();
 	if (!take_hold(REASON_CONNECTION, application_name))
 		refuse(FATAL, "accept a logical replication connection",
 			   "Call logical_toggle_enable() first.");
@@ -138,7 +145,9 @@ at_transaction_event(XactEvent event, void *arg)
 {
 	if (event != XACT_EVENT_PRE_COMMIT && event != XACT_EVENT_PRE_PREPARE)
 		toggle_release_creation_hold();
-	else if (am_db_walsender && IsInitProcessingMode() && my_hold == NULL)
+	else if (am_db_walsender &&
+			 (my_hold == NULL || my_hold->kind != REASON_CONNECTION) &&
+			 !proc_exit_inprogress)
 		hold_for_connection();
 }
 

@@ -4,8 +4,8 @@
  *	  Finding the table that a ModifyTable node is about to write to.
  *
  * We watch the rows on their way into the node, and have intercept.c wait at
- * the table of each for the write that may follow.  That ends with the next
- * row, so the rest of the plan never runs with a table intercepted.  The watch
+ * the table of each for the write that may follow.  That ends before the
+ * next row is fetched, or at the latest with the statement.  The watch itself
  * ends once the transaction has been lowered, or cannot be.
  *
  *-------------------------------------------------------------------------

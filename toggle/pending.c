@@ -144,8 +144,8 @@ note_xact_end(WalScan *scan, const XactEnd *end, XLogRecPtr lsn)
 		return;
 	}
 
-	if (end->commits &&
-		toggle_evidence_at_end(&scan->evidence, end, &database))
+	/* Even a rollback counts, since a reader that streams stops before it. */
+	if (toggle_evidence_at_end(&scan->evidence, end, &database))
 		note_output(scan, database, lsn, true);
 
 	end_writer(scan, end->xid, end->commits, lsn);

@@ -19,6 +19,7 @@
 #include "toggle/toggle.h"
 
 static ExecutorStart_hook_type next_executor_start;
+static ExecutorEnd_hook_type next_executor_end;
 static ProcessUtility_hook_type next_process_utility;
 static object_access_hook_type next_object_access;
 
@@ -41,6 +42,18 @@ executor_start(QueryDesc *query, int eflags)
 	else if (query->operation != CMD_SELECT ||
 			 query->plannedstmt->hasModifyingCTE)
 		toggle_watch_writes(query);
+}
+
+/*
+ * A row limit can stop a statement after a row that went to another table than
+ * the one that was intercepted for it.  Core is about to close both.
+ */
+static void
+executor_end(QueryDesc *query)
+{
+	if (query->operation != CMD_SELECT || query->plannedstmt->hasModifyingCTE)
+		toggle_stop_intercepting();
+	next_executor_end(query);
 }
 
 /*
@@ -122,6 +135,9 @@ toggle_statement_init(void)
 	next_executor_start =
 		ExecutorStart_hook ? ExecutorStart_hook : standard_ExecutorStart;
 	ExecutorStart_hook = executor_start;
+	next_executor_end =
+		ExecutorEnd_hook ? ExecutorEnd_hook : standard_ExecutorEnd;
+	ExecutorEnd_hook = executor_end;
 	next_process_utility =
 		ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
 	ProcessUtility_hook = process_utility;

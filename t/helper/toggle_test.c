@@ -15,7 +15,9 @@
 #include "access/xlog_internal.h"
 #include "access/xloginsert.h"
 #include "catalog/pg_shseclabel.h"
+#include "executor/spi.h"
 #include "miscadmin.h"
+#include "postmaster/bgworker.h"
 #include "storage/latch.h"
 #include "storage/lmgr.h"
 #include "storage/proc.h"
@@ -38,12 +40,15 @@ PG_FUNCTION_INFO_V1(acquire_slot);
 PG_FUNCTION_INFO_V1(invalidate_unsaved);
 PG_FUNCTION_INFO_V1(fill_lock_table);
 PG_FUNCTION_INFO_V1(make_look_due);
+PG_FUNCTION_INFO_V1(commit_without_database);
+PG_FUNCTION_INFO_V1(run_for_one_row);
 PG_FUNCTION_INFO_V1(hold_lwlock);
 PG_FUNCTION_INFO_V1(block_transitions);
 PG_FUNCTION_INFO_V1(checkpoint_is_delayed);
 PG_FUNCTION_INFO_V1(log_custom_record);
 
 PGDLLEXPORT void _PG_init(void);
+PGDLLEXPORT void commit_main(Datum unused);
 
 static void
 redo_nothing(XLogReaderState *record)
@@ -174,6 +179,50 @@ make_look_due(PG_FUNCTION_ARGS)
 		&found);
 
 	pg_atomic_write_u64(&control->last_look, 0);
+	PG_RETURN_VOID();
+}
+
+void
+commit_main(Datum unused)
+{
+	BackgroundWorkerUnblockSignals();
+	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
+	StartTransactionCommand();
+	(void) GetTopTransactionId();
+	CommitTransactionCommand();
+}
+
+/* Have a worker that is in no database commit a transaction. */
+Datum
+commit_without_database(PG_FUNCTION_ARGS)
+{
+	BackgroundWorker worker = {
+		.bgw_name = "toggle_test",
+		.bgw_flags =
+			BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
+		.bgw_start_time = BgWorkerStart_RecoveryFinished,
+		.bgw_restart_time = BGW_NEVER_RESTART,
+		.bgw_function_name = "commit_main",
+		.bgw_notify_pid = MyProcPid};
+	BackgroundWorkerHandle *handle;
+	char *library;
+	char *function;
+
+	fmgr_symbol(fcinfo->flinfo->fn_oid, &library, &function);
+	strlcpy(worker.bgw_library_name, library, sizeof(worker.bgw_library_name));
+	if (!RegisterDynamicBackgroundWorker(&worker, &handle))
+		elog(ERROR, "no worker slot is free");
+	(void) WaitForBackgroundWorkerShutdown(handle);
+	PG_RETURN_VOID();
+}
+
+/* Run a statement with a row limit, as procedural languages can. */
+Datum
+run_for_one_row(PG_FUNCTION_ARGS)
+{
+	SPI_connect();
+	SPI_execute(text_to_cstring(PG_GETARG_TEXT_PP(0)), false, 1);
+	SPI_finish();
 	PG_RETURN_VOID();
 }
 
