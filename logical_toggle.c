@@ -51,16 +51,13 @@ _PG_init(void)
 	/* At "logical" too, WAL may come from a server or a time that toggled. */
 	toggle_replay_init();
 	toggle_reader_init();
+	toggle_events_init();
 	if (toggle_configured_level != WAL_LEVEL_REPLICA)
 		return;
 
-	toggle_lower_init();
 	toggle_intercept_init();
-	toggle_copy_init();
 	toggle_statement_init();
 	toggle_hold_init();
-	toggle_transition_init();
-	toggle_settle_init();
 }
 
 static void

@@ -75,8 +75,8 @@ intercept_partitions(Relation root)
 }
 
 /* Where we cannot open one, as in an abort, its entry is rebuilt instead. */
-static void
-release_partitions(void)
+void
+toggle_release_partitions(void)
 {
 	for (; npartitions > 0; npartitions--)
 	{
@@ -111,7 +111,7 @@ toggle_begin_copy(const CopyStmt *copy)
 		return NULL;
 
 	/* A trigger of one COPY can run another. */
-	release_partitions();
+	toggle_release_partitions();
 
 	if (table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
 		intercept_partitions(table);
@@ -124,28 +124,6 @@ void
 toggle_end_copy(Relation table)
 {
 	toggle_stop_intercepting();
-	release_partitions();
+	toggle_release_partitions();
 	relation_close(table, NoLock);
-}
-
-static void
-at_transaction_event(XactEvent event, void *arg)
-{
-	if (event == XACT_EVENT_ABORT)
-		release_partitions();
-}
-
-static void
-at_subtransaction_event(SubXactEvent event, SubTransactionId id,
-						SubTransactionId parent, void *arg)
-{
-	if (event == SUBXACT_EVENT_ABORT_SUB)
-		release_partitions();
-}
-
-void
-toggle_copy_init(void)
-{
-	RegisterXactCallback(at_transaction_event, NULL);
-	RegisterSubXactCallback(at_subtransaction_event, NULL);
 }

@@ -14,7 +14,6 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "catalog/objectaccess.h"
 #include "commands/event_trigger.h"
 #include "miscadmin.h"
@@ -121,15 +120,19 @@ refuse(int level, const char *what, const char *hint)
 }
 
 /*
+ * Call before every commit.
+ *
  * Replication commands have no hook, so the whole connection has a hold.  It
  * is taken as the last transaction of the login commits: the one in which core
  * checks the role and the database or, if it follows, that of the login event
  * triggers.  A login that either refuses thus moves nothing.
  */
-static void
-hold_for_connection(void)
+void
+toggle_hold_for_connection(void)
 {
-	if (IsInitProcessingMode() && login_triggers_follow())
+	if (!am_db_walsender || proc_exit_inprogress ||
+		(my_hold != NULL && my_hold->kind == REASON_CONNECTION) ||
+		(IsInitProcessingMode() && login_triggers_follow()))
 		return;
 
 	/* A trigger may have called for a slot. */
@@ -138,17 +141,6 @@ hold_for_connection(void)
 		refuse(FATAL, "accept a logical replication connection",
 			   "Call logical_toggle_enable() first.");
 	before_shmem_exit(release_hold, 0);
-}
-
-static void
-at_transaction_event(XactEvent event, void *arg)
-{
-	if (event != XACT_EVENT_PRE_COMMIT && event != XACT_EVENT_PRE_PREPARE)
-		toggle_release_creation_hold();
-	else if (am_db_walsender &&
-			 (my_hold == NULL || my_hold->kind != REASON_CONNECTION) &&
-			 !proc_exit_inprogress)
-		hold_for_connection();
 }
 
 /* Core turns other roles away.  They must not move or pin the level. */
@@ -224,5 +216,4 @@ toggle_hold_init(void)
 	emit_log_hook = emit_log;
 	next_object_access = object_access_hook;
 	object_access_hook = object_access;
-	RegisterXactCallback(at_transaction_event, NULL);
 }

@@ -23,7 +23,6 @@
 #include "postgres.h"
 
 #include "access/tableam.h"
-#include "access/xact.h"
 #include "utils/rel.h"
 
 #include "compat.h"
@@ -130,21 +129,6 @@ scan_begin(Relation table, Snapshot snapshot, int nkeys,
 	return heap->scan_begin(table, snapshot, nkeys, keys, parallel, flags);
 }
 
-/* Core calls these two before it closes the tables of a failed statement. */
-static void
-at_transaction_event(XactEvent event, void *arg)
-{
-	toggle_stop_intercepting();
-}
-
-static void
-at_subtransaction_event(SubXactEvent event, SubTransactionId id,
-						SubTransactionId parent, void *arg)
-{
-	if (event == SUBXACT_EVENT_ABORT_SUB)
-		toggle_stop_intercepting();
-}
-
 void
 toggle_intercept_init(void)
 {
@@ -156,7 +140,4 @@ toggle_intercept_init(void)
 	intercepting.tuple_delete = tuple_delete;
 	intercepting.tuple_update = tuple_update;
 	intercepting.scan_begin = scan_begin;
-
-	RegisterXactCallback(at_transaction_event, NULL);
-	RegisterSubXactCallback(at_subtransaction_event, NULL);
 }

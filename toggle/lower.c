@@ -22,7 +22,7 @@
  * XID is older than the announcement and than every slot that follows it.
  *
  * The level goes back to "logical" as soon as the XID stops running.  Core
- * withdraws it before it calls our callback at commit, abort and prepare, so
+ * withdraws it before it calls events.c at commit, abort and prepare, so
  * no later hook can pass step 1 until the next transaction has its own.
  *
  * Nobody is signalled and nobody is waited for.  A write that no hook sees
@@ -113,26 +113,4 @@ void
 toggle_raise(void)
 {
 	wal_level = WAL_LEVEL_LOGICAL;
-}
-
-static void
-at_transaction_event(XactEvent event, void *arg)
-{
-	switch (event)
-	{
-		case XACT_EVENT_PRE_COMMIT:
-		case XACT_EVENT_PRE_PREPARE:
-			toggle_lower();
-			break;
-		default:
-			Assert(!TransactionIdIsValid(MyProc->xid));
-			toggle_raise();
-			break;
-	}
-}
-
-void
-toggle_lower_init(void)
-{
-	RegisterXactCallback(at_transaction_event, NULL);
 }

@@ -19,7 +19,6 @@
 
 #include <unistd.h>
 
-#include "access/xact.h"
 #include "access/xlog_internal.h"
 #include "access/xlogrecovery.h"
 #include "miscadmin.h"
@@ -164,7 +163,7 @@ end_of_redo(void)
 }
 
 static void
-check_slots_after_start(void)
+invalidate_unchecked_slots(void)
 {
 	invalidate_slots_before(
 		pg_atomic_read_u64(&toggle_control->unchecked_before));
@@ -176,13 +175,12 @@ check_slots_after_start(void)
  * other function of ours in the startup process.  So the first process to
  * commit after recovery makes up for it.  Every login commits.
  */
-static void
-at_transaction_event(XactEvent event, void *arg)
+void
+toggle_check_slots_after_start(void)
 {
-	if (event == XACT_EVENT_PRE_COMMIT &&
-		unlikely(pg_atomic_read_u64(&toggle_control->unchecked_before) != 0) &&
+	if (pg_atomic_read_u64(&toggle_control->unchecked_before) != 0 &&
 		!RecoveryInProgress())
-		toggle_keep_house(check_slots_after_start);
+		toggle_keep_house(invalidate_unchecked_slots);
 }
 
 /* Runs before recovery, while pg_control is as the last shutdown left it. */
@@ -267,5 +265,4 @@ toggle_replay_init(void)
 
 	next_shmem_startup = shmem_startup_hook;
 	shmem_startup_hook = note_start;
-	RegisterXactCallback(at_transaction_event, NULL);
 }

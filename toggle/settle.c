@@ -12,7 +12,6 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/timestamp.h"
 
@@ -55,22 +54,15 @@ level_may_be_wrong(void)
 	return toggle_slots_need_decoding();
 }
 
-/* Any process gets here, in any database or none.  It must not fail. */
-static void
-at_transaction_event(XactEvent event, void *arg)
+/* Call before a commit, in any process.  Never fails its transaction. */
+void
+toggle_look_at_level(void)
 {
-	if (event != XACT_EVENT_PRE_COMMIT || !toggle_transitions_can_run() ||
-		!claim_next_look() || !level_may_be_wrong() ||
-		!toggle_try_transition_lock())
+	if (!toggle_transitions_can_run() || !claim_next_look() ||
+		!level_may_be_wrong() || !toggle_try_transition_lock())
 		return;
 
 	if (!toggle_start_settle_worker())
 		toggle_keep_house(toggle_settle_here);
 	toggle_unlock_transitions();
-}
-
-void
-toggle_settle_init(void)
-{
-	RegisterXactCallback(at_transaction_event, NULL);
 }

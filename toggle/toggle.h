@@ -123,7 +123,6 @@ extern void toggle_setting_init(void);
 extern const char *toggle_level_name(int level);
 
 /* lower.c */
-extern void toggle_lower_init(void);
 extern bool toggle_could_lower(void);
 extern void toggle_lower(void);
 extern void toggle_lower_for_write(void);
@@ -137,9 +136,9 @@ extern void toggle_statement_init(void);
 extern void toggle_watch_writes(QueryDesc *query);
 
 /* copy.c */
-extern void toggle_copy_init(void);
 extern Relation toggle_begin_copy(const CopyStmt *copy);
 extern void toggle_end_copy(Relation table);
+extern void toggle_release_partitions(void);
 
 /* ddl.c */
 extern void toggle_lower_for_ddl(const Node *statement,
@@ -178,10 +177,10 @@ extern void toggle_report_reasons(List *reasons);
 
 /* hold.c */
 extern void toggle_hold_init(void);
+extern void toggle_hold_for_connection(void);
 extern void toggle_release_creation_hold(void);
 
 /* transition.c */
-extern void toggle_transition_init(void);
 extern bool toggle_transitions_can_run(void);
 extern void toggle_begin_transition(const ToggleTask *task);
 extern bool toggle_try_transition_lock(void);
@@ -191,6 +190,8 @@ extern void toggle_perform(ToggleTask *task, bool commit);
 extern void toggle_run(ToggleTask *task);
 extern void toggle_end_transition(void);
 extern void toggle_rethrow(const ToggleTask *task, const char *effects);
+extern void toggle_refuse_prepare_in_transition(void);
+extern void toggle_forget_uncommitted_request(SubTransactionId ending);
 
 /* worker.c */
 extern bool toggle_run_in_worker(ToggleTask *task);
@@ -200,7 +201,7 @@ extern bool toggle_start_settle_worker(void);
 extern void toggle_keep_house(void (*work)(void));
 
 /* settle.c */
-extern void toggle_settle_init(void);
+extern void toggle_look_at_level(void);
 extern void toggle_settle_here(void);
 
 /* disable.c */
@@ -214,5 +215,9 @@ extern void toggle_reader_init(void);
 
 /* replay.c */
 extern void toggle_replay_init(void);
+extern void toggle_check_slots_after_start(void);
+
+/* events.c */
+extern void toggle_events_init(void);
 
 #endif /* TOGGLE_H */

@@ -256,36 +256,26 @@ toggle_rethrow(const ToggleTask *task, const char *effects)
 	ReThrowError(error);
 }
 
-static void
-at_transaction_event(XactEvent event, void *arg)
+/* The lock would stay taken, even across a restart. */
+void
+toggle_refuse_prepare_in_transition(void)
 {
-	/* The lock would stay taken, even across a restart. */
-	if (event == XACT_EVENT_PRE_PREPARE && request_is_uncommitted())
+	if (request_is_uncommitted())
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg(
 				"cannot PREPARE a transaction that has enabled or disabled logical decoding without a background worker"),
 			errhint("Commit it, or increase max_worker_processes."));
-
-	if (event != XACT_EVENT_PRE_COMMIT)
-		uncommitted_since = InvalidSubTransactionId;
 }
 
 /*
- * ROLLBACK TO undoes the change and releases the lock.  IDs only grow, so an
- * open subtransaction with a lower one than the change's contains it.
+ * Call as the transaction ends, or as a subtransaction is rolled back.  If
+ * that contains the change, core releases the lock.  IDs only grow, so an open
+ * subtransaction contains the change unless its ID is higher.
  */
-static void
-at_subtransaction_event(SubXactEvent event, SubTransactionId id,
-						SubTransactionId parent, void *arg)
-{
-	if (event == SUBXACT_EVENT_ABORT_SUB && id <= uncommitted_since)
-		uncommitted_since = InvalidSubTransactionId;
-}
-
 void
-toggle_transition_init(void)
+toggle_forget_uncommitted_request(SubTransactionId ending)
 {
-	RegisterXactCallback(at_transaction_event, NULL);
-	RegisterSubXactCallback(at_subtransaction_event, NULL);
+	if (ending <= uncommitted_since)
+		uncommitted_since = InvalidSubTransactionId;
 }
