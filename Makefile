@@ -3,7 +3,7 @@
 EXTENSION = logical_toggle
 MODULE_big = logical_toggle
 PGFILEDESC = "logical_toggle - switch logical decoding without a restart"
-DATA = logical_toggle--1.0.sql
+DATA = logical_toggle--1.0.sql logical_toggle--1.0--1.1.sql
 
 HERE := $(dir $(firstword $(MAKEFILE_LIST)))
 sources = $(patsubst $(HERE)%,%,$(sort $(wildcard $(addprefix $(HERE),$(1)))))
@@ -17,6 +17,10 @@ REGRESS_OPTS = --temp-instance=tmp_check/regress --temp-config=regress.conf \
 REGRESS_PREP = regress.conf
 PROVE_TESTS = t/*.pl
 EXTRA_CLEAN = regress.conf tmp_check t/helper/*.o t/helper/*.so
+
+# Export only what the server looks up, as PGXS does by itself from 16 on.
+PG_CFLAGS = -fvisibility=hidden
+PG_CPPFLAGS = '-DPGDLLEXPORT=__attribute__((visibility("default")))'
 
 PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)

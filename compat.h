@@ -19,10 +19,23 @@
 
 #include "access/xlogreader.h"
 #include "catalog/pg_proc_d.h"
+#include "fmgr.h"
 #include "replication/slot.h"
 #include "storage/lock.h"
 #include "storage/procsignal.h"
 #include "utils/guc_tables.h"
+
+/* Before 16, PG_FUNCTION_INFO_V1 does not export the function itself. */
+#define SQL_FUNCTION(name)                                                    \
+	extern PGDLLEXPORT Datum name(PG_FUNCTION_ARGS);                          \
+	PG_FUNCTION_INFO_V1(name)
+
+/* Memory for a check hook's "extra", or NULL */
+#if PG_VERSION_NUM >= 160000
+#define allocate_setting_extra(size) guc_malloc(LOG, size)
+#else
+#define allocate_setting_extra(size) malloc(size)
+#endif
 
 /* The entry of a setting that is known to exist. */
 static inline struct config_generic *

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * logical_toggle.c
- *	  Module set-up and the SQL functions.
+ *	  Module set-up, and the SQL functions that act.
  *
  * The library is two things that share no code: the toggle (toggle/), which
  * must be preloaded, and an output plugin (decoder_plugin.c, decoder/), which
@@ -14,14 +14,10 @@
 /* First, so that an unsupported major version gets a plain message. */
 #include "compat.h"
 
-#include "access/htup_details.h"
-#include "catalog/pg_type.h"
-#include "funcapi.h"
+#include "access/xlog.h"
 #include "miscadmin.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
-#include "utils/pg_lsn.h"
 #include "utils/timestamp.h"
 #include "utils/varlena.h"
 
@@ -31,10 +27,11 @@ PG_MODULE_MAGIC;
 
 PGDLLEXPORT void _PG_init(void);
 
-PG_FUNCTION_INFO_V1(logical_toggle_enable);
-PG_FUNCTION_INFO_V1(logical_toggle_disable);
-PG_FUNCTION_INFO_V1(logical_toggle_status);
-PG_FUNCTION_INFO_V1(logical_toggle_slot_pending);
+SQL_FUNCTION(logical_toggle_enable);
+SQL_FUNCTION(logical_toggle_enable_request);
+SQL_FUNCTION(logical_toggle_release);
+SQL_FUNCTION(logical_toggle_disable);
+SQL_FUNCTION(logical_toggle_slot_pending);
 
 void
 _PG_init(void)
@@ -45,36 +42,22 @@ _PG_init(void)
 	toggle_control_init();
 	toggle_setting_init();
 
-	if (toggle_configured_level == WAL_LEVEL_MINIMAL)
+	if (toggle_configured_level() == WAL_LEVEL_MINIMAL)
 		return;
 
-	/* At "logical" too, WAL may come from a server or a time that toggled. */
+	toggle_reload_init();
 	toggle_replay_init();
 	toggle_reader_init();
-	toggle_events_init();
-	if (toggle_configured_level != WAL_LEVEL_REPLICA)
-		return;
-
 	toggle_intercept_init();
 	toggle_statement_init();
 	toggle_hold_init();
-}
-
-static void
-require_preloading(void)
-{
-	if (toggle_control == NULL)
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("logical_toggle is not preloaded on this server"),
-			errhint(
-				"Add logical_toggle to shared_preload_libraries and restart the server."));
+	toggle_events_init();
 }
 
 static void
 require_running_primary(void)
 {
-	require_preloading();
+	toggle_require_preloading();
 
 	if (RecoveryInProgress())
 		ereport(
@@ -89,13 +72,19 @@ require_running_primary(void)
 			errhint("Start the server normally."));
 }
 
+/* Fail if this level is the configured one. */
 static void
-report_fixed_level(const char *verb)
+refuse_at(int level, const char *verb)
 {
-	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+	if (toggle_configured_level() == level)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("cannot %s logical decoding with wal_level = %s", verb,
-				   toggle_level_name(toggle_configured_level)),
-			errhint("Set wal_level = replica and restart the server."));
+				   toggle_level_name(level)),
+			level == WAL_LEVEL_MINIMAL ?
+				errhint("Set wal_level = replica and restart the server.") :
+				errhint(
+					"Set wal_level = replica and reload the configuration."));
 }
 
 /* Newer minor releases load only the output plugins that the DBA lists. */
@@ -131,43 +120,77 @@ notice_if_plugin_is_not_allowed(void)
 	free(escaped);
 }
 
-/* Returns whether anything changed. */
-static bool
-enable(void)
-{
-	MemoryContext caller = CurrentMemoryContext;
-	ToggleTask *task = palloc(sizeof(ToggleTask));
-
-	*task = toggle_make_task(TASK_ENABLE, "logical_toggle_enable()");
-	PG_TRY();
-	{
-		toggle_begin_transition(task);
-		toggle_run(task);
-		toggle_end_transition();
-		CHECK_FOR_INTERRUPTS();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(caller);
-		toggle_rethrow(task, "");
-	}
-	PG_END_TRY();
-
-	return task->level_changed || task->request_changed;
-}
-
 Datum
 logical_toggle_enable(PG_FUNCTION_ARGS)
 {
 	bool changed;
 
 	require_running_primary();
-	if (toggle_configured_level == WAL_LEVEL_MINIMAL)
-		report_fixed_level("enable");
+	refuse_at(WAL_LEVEL_MINIMAL, "enable");
 
-	changed = toggle_configured_level == WAL_LEVEL_REPLICA && enable();
+	/* Disable is refused at "logical", so nothing could remove the request. */
+	changed =
+		toggle_configured_level() == WAL_LEVEL_REPLICA && toggle_enable("", 0);
 	notice_if_plugin_is_not_allowed();
 	PG_RETURN_BOOL(changed);
+}
+
+static const char *
+request_argument(FunctionCallInfo fcinfo)
+{
+	if (PG_ARGISNULL(0))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("the name of a request must not be null"));
+	if (NameStr(*PG_GETARG_NAME(0))[0] == '\0')
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("the name of a request must not be empty"));
+	return NameStr(*PG_GETARG_NAME(0));
+}
+
+/* Returns 0 for an infinite duration. */
+static TimestampTz
+expiry_after(Datum duration)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	Interval zero = {0};
+	TimestampTz expiry = now;
+
+	/* A mix of signs can be positive, and still not lead past today. */
+	if (DatumGetBool(DirectFunctionCall2(interval_gt, duration,
+										 IntervalPGetDatum(&zero))))
+		expiry = DatumGetTimestampTz(DirectFunctionCall2(
+			timestamptz_pl_interval, TimestampTzGetDatum(now), duration));
+	if (expiry <= now)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("the duration of a request must be positive"),
+				errhint("Leave it out for a request that does not expire."));
+	return TIMESTAMP_IS_NOEND(expiry) ? 0 : expiry;
+}
+
+Datum
+logical_toggle_enable_request(PG_FUNCTION_ARGS)
+{
+	const char *request = request_argument(fcinfo);
+	TimestampTz expires_at =
+		PG_ARGISNULL(1) ? 0 : expiry_after(PG_GETARG_DATUM(1));
+	bool changed;
+
+	require_running_primary();
+	refuse_at(WAL_LEVEL_MINIMAL, "enable");
+
+	changed = toggle_enable(request, expires_at);
+	notice_if_plugin_is_not_allowed();
+	PG_RETURN_BOOL(changed);
+}
+
+Datum
+logical_toggle_release(PG_FUNCTION_ARGS)
+{
+	const char *request = request_argument(fcinfo);
+
+	require_running_primary();
+	refuse_at(WAL_LEVEL_MINIMAL, "release a request for");
+	PG_RETURN_BOOL(toggle_release(request));
 }
 
 Datum
@@ -178,80 +201,19 @@ logical_toggle_disable(PG_FUNCTION_ARGS)
 				errmsg("drop_slots and force must not be null"));
 
 	require_running_primary();
-	if (toggle_configured_level != WAL_LEVEL_REPLICA)
-		report_fixed_level("disable");
-
+	refuse_at(WAL_LEVEL_MINIMAL, "disable");
+	refuse_at(WAL_LEVEL_LOGICAL, "disable");
 	PG_RETURN_BOOL(toggle_disable(PG_GETARG_BOOL(0), PG_GETARG_BOOL(1)));
 }
 
-static void
-add_text(ArrayBuildState *array, const char *text)
-{
-	accumArrayResult(array, CStringGetTextDatum(text), false, TEXTOID,
-					 CurrentMemoryContext);
-}
-
-static Datum
-kept_on_by(bool requested, bool on)
-{
-	ArrayBuildState *array =
-		initArrayResult(TEXTOID, CurrentMemoryContext, false);
-	ListCell *cell;
-
-	/* Nothing on a standby has a say. */
-	if (RecoveryInProgress())
-	{
-		if (on)
-			add_text(array, "the primary");
-	}
-	else
-	{
-		if (toggle_configured_level == WAL_LEVEL_LOGICAL)
-			add_text(array, "wal_level = logical in the configuration");
-		if (on && requested)
-			add_text(array, "logical_toggle_enable()");
-		foreach(cell, toggle_reasons(on))
-			add_text(array, toggle_describe_reason(lfirst(cell)));
-	}
-	return makeArrayResult(array, CurrentMemoryContext);
-}
-
-Datum
-logical_toggle_status(PG_FUNCTION_ARGS)
-{
-	TupleDesc columns;
-	Datum values[6];
-	bool nulls[6] = {false};
-	bool requested;
-	int level;
-
-	require_preloading();
-	if (get_call_result_type(fcinfo, NULL, &columns) != TYPEFUNC_COMPOSITE)
-		elog(ERROR, "return type must be a row type");
-
-	requested = toggle_request_is_stored();
-	level = toggle_announced_level();
-	values[0] = BoolGetDatum(requested);
-	values[1] = CStringGetTextDatum(toggle_level_name(level));
-	values[2] =
-		CStringGetTextDatum(toggle_level_name(toggle_configured_level));
-	values[3] = kept_on_by(requested, level == WAL_LEVEL_LOGICAL);
-
-	LWLockAcquire(toggle_control->lock, LW_SHARED);
-	values[4] = TimestampTzGetDatum(toggle_control->changed_at);
-	values[5] = LSNGetDatum(toggle_control->changed_lsn);
-	nulls[4] = nulls[5] = toggle_control->changed_at == 0;
-	LWLockRelease(toggle_control->lock);
-
-	PG_RETURN_DATUM(
-		HeapTupleGetDatum(heap_form_tuple(columns, values, nulls)));
-}
-
+/* Serves the forms with one argument and with two. */
 Datum
 logical_toggle_slot_pending(PG_FUNCTION_ARGS)
 {
 	char *name = NameStr(*PG_GETARG_NAME(0));
+	bool allow_active = PG_NARGS() > 1 && PG_GETARG_BOOL(1);
 
 	CheckSlotPermissions();
-	PG_RETURN_BOOL(toggle_pending_slots(list_make1(name)) != NIL);
+	PG_RETURN_BOOL(toggle_pending_slots(list_make1(name), allow_active) !=
+				   NIL);
 }

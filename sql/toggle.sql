@@ -45,7 +45,7 @@ SELECT logical_toggle_slot_pending('s');
 RESET ROLE;
 
 GRANT pg_monitor TO regress_toggle;
-GRANT EXECUTE ON FUNCTION logical_toggle_enable, logical_toggle_disable
+GRANT EXECUTE ON FUNCTION logical_toggle_enable(), logical_toggle_disable
   TO regress_toggle;
 SET ROLE regress_toggle;
 SELECT logical_toggle_enable();

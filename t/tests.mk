@@ -26,7 +26,7 @@ TEST_LIBS = $(patsubst %.c,%.so,$(call sources,t/helper/*.c))
 
 t/helper/%.so: t/helper/%.c
 	$(MKDIR_P) $(@D)
-	$(CC) $(CFLAGS) $(CPPFLAGS) $(LDFLAGS) $(LDFLAGS_SL) -shared -o $@ $<
+	$(CC) $(CFLAGS) -fvisibility=default $(CPPFLAGS) $(LDFLAGS) $(LDFLAGS_SL) -shared -o $@ $<
 
 installcheck: installcheck-tap
 

@@ -17,37 +17,8 @@
 #include "common/controldata_utils.h"
 #include "miscadmin.h"
 #include "storage/proc.h"
-#include "storage/shmem.h"
-#include "utils/timestamp.h"
 
-#include "toggle/toggle.h"
-
-/* Core's copy of pg_control in shared memory; its own pointer is static. */
-static ControlFileData *control_file;
-
-void
-toggle_announce_attach(void)
-{
-	bool found;
-
-	control_file =
-		ShmemInitStruct("Control File", sizeof(ControlFileData), &found);
-	if (!found)
-		elog(FATAL, "could not find the control file in shared memory");
-}
-
-const ControlFileData *
-toggle_control_file(void)
-{
-	return control_file;
-}
-
-/* On a standby, this is the primary's level as far as replay has got. */
-int
-toggle_announced_level(void)
-{
-	return *(volatile int *) &control_file->wal_level;
-}
+#include "toggle/internal.h"
 
 /* The level that a record announces, or -1 if it is of another kind. */
 int
@@ -59,20 +30,10 @@ toggle_level_in_record(XLogReaderState *record)
 	return ((const xl_parameter_change *) XLogRecGetData(record))->wal_level;
 }
 
-void
-toggle_note_announcement(XLogRecPtr lsn)
-{
-	TimestampTz now = GetCurrentTimestamp();
-
-	LWLockAcquire(toggle_control->lock, LW_EXCLUSIVE);
-	toggle_control->changed_at = now;
-	toggle_control->changed_lsn = lsn;
-	LWLockRelease(toggle_control->lock);
-}
-
 static void
 announce(WalLevel level)
 {
+	ControlFileData *control_file = toggle_control_file;
 	xl_parameter_change record;
 	XLogRecPtr lsn;
 
@@ -119,7 +80,8 @@ announce(WalLevel level)
 bool
 toggle_announce_logical(void)
 {
-	if (toggle_announced_level() == WAL_LEVEL_LOGICAL)
+	toggle_restart_off_delay();
+	if (toggle_is_on())
 		return false;
 
 	toggle_control->writers_may_lower = false;
@@ -129,29 +91,29 @@ toggle_announce_logical(void)
 }
 
 /*
- * Returns whether the level changed.  If anything keeps decoding on, it does
- * not, and *reasons says what.
+ * Go off, and return NIL.  If anything keeps decoding on, return that instead.
  *
  * A slot cannot decode past a "replica" record, so none may appear between
  * the check and the record.  Nor can a hold; see ToggleControl.settled.
  */
-bool
-toggle_announce_replica(bool despite_standbys, List **reasons)
+List *
+toggle_announce_replica(List *requests, bool force)
 {
-	Assert(!toggle_control->settled);
+	List *reasons;
 
-	*reasons = NIL;
-	if (toggle_announced_level() == WAL_LEVEL_REPLICA)
-		return false;
+	Assert(toggle_is_on() && !toggle_control->settled);
 
 	LWLockAcquire(ReplicationSlotAllocationLock, LW_EXCLUSIVE);
-	*reasons = toggle_reasons(!despite_standbys);
-	if (*reasons == NIL)
+	reasons = toggle_reasons(requests);
+	if (force)
+		reasons = toggle_despite_force(reasons);
+	if (reasons == NIL)
 	{
 		announce(WAL_LEVEL_REPLICA);
+		toggle_leave_xact_uncounted();
 		toggle_control->writers_may_lower = true;
 	}
 	LWLockRelease(ReplicationSlotAllocationLock);
 
-	return *reasons == NIL;
+	return reasons;
 }

@@ -22,7 +22,7 @@
 #include "storage/lmgr.h"
 #include "utils/rel.h"
 
-#include "toggle/toggle.h"
+#include "toggle/internal.h"
 
 /* Past this, visiting each would slow a small COPY more than its WAL does. */
 #define MAX_PARTITIONS 100

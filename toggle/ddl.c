@@ -26,7 +26,7 @@
 #include "utils/evtcache.h"
 #include "utils/lsyscache.h"
 
-#include "toggle/toggle.h"
+#include "toggle/internal.h"
 
 /* Core opens pg_class before it has an XID, but does not keep the lock. */
 static void

@@ -21,7 +21,7 @@
 #include "utils/wait_event.h"
 
 #include "compat.h"
-#include "toggle/toggle.h"
+#include "toggle/internal.h"
 
 /* How long a process gets to go, by itself and when told to. */
 #define DEPARTURE_WAIT_MS 1000
@@ -55,20 +55,23 @@ check_right_to_drop_slots(void)
 	check_right_to_call(F_PG_DROP_REPLICATION_SLOT);
 }
 
-/* The reasons that dropping slots, if asked for, would not remove. */
+/* The reasons that this call would not remove. */
 static List *
-find_obstacles(bool drop_slots, bool force)
+find_obstacles(const Disable *call)
 {
-	List *reasons = toggle_reasons(!force);
+	List *reasons = toggle_reasons(toggle_read_requests());
 	ListCell *cell;
 
+	if (call->force)
+		reasons = toggle_despite_force(reasons);
 	foreach(cell, reasons)
 	{
 		const ToggleReason *reason = lfirst(cell);
 
 		/* Our own temporary slots look active, but we can drop them. */
-		if (drop_slots && reason->kind == REASON_SLOT &&
-			(reason->pid == 0 || reason->pid == MyProcPid))
+		if (toggle_is_unnamed_request(reason) ||
+			(call->drop_slots && reason->kind == REASON_SLOT &&
+			 (reason->pid == 0 || reason->pid == MyProcPid)))
 			reasons = foreach_delete_current(reasons, cell);
 	}
 	return reasons;
@@ -80,7 +83,7 @@ check_right_to_override_standbys(void)
 {
 	ListCell *cell;
 
-	foreach(cell, toggle_reasons(true))
+	foreach(cell, toggle_reasons(NIL))
 	{
 		if (((const ToggleReason *) lfirst(cell))->kind == REASON_STANDBY)
 			check_right_to_drop_slots();
@@ -132,13 +135,13 @@ outwait_obstacles(Disable *call)
 	TimestampTz start = GetCurrentTimestamp();
 	List *obstacles;
 
-	while ((obstacles = find_obstacles(call->drop_slots, call->force)) != NIL)
+	while ((obstacles = find_obstacles(call)) != NIL)
 	{
 		if (!worth_waiting_for(obstacles, call->drop_slots) ||
 			TimestampDifferenceExceeds(start, GetCurrentTimestamp(),
 									   terminate ? TERMINATION_WAIT_MS :
 												   DEPARTURE_WAIT_MS))
-			toggle_report_reasons(obstacles);
+			toggle_refuse_disable(obstacles);
 
 		if (terminate)
 			end_consumers(call, obstacles);
@@ -160,7 +163,7 @@ refuse_if_pending(void)
 	StringInfoData names;
 	ListCell *cell;
 
-	foreach(cell, toggle_reasons(false))
+	foreach(cell, toggle_reasons(NIL))
 	{
 		ToggleReason *reason = lfirst(cell);
 
@@ -169,7 +172,7 @@ refuse_if_pending(void)
 	}
 
 	initStringInfo(&names);
-	foreach(cell, toggle_pending_slots(slots))
+	foreach(cell, toggle_pending_slots(slots, false))
 		appendStringInfo(&names, "%slogical slot \"%s\"",
 						 names.len ? ", " : "", (char *) lfirst(cell));
 
@@ -222,14 +225,9 @@ disable(Disable *call)
 
 	toggle_begin_transition(&call->task);
 
-	/* Standbys keep decoding on, but once it is off they do not matter. */
-	if (toggle_announced_level() == WAL_LEVEL_LOGICAL ||
-		toggle_slots_need_decoding())
-	{
-		if (call->force)
-			check_right_to_override_standbys();
-		outwait_obstacles(call);
-	}
+	if (call->force)
+		check_right_to_override_standbys();
+	outwait_obstacles(call);
 
 	if (call->drop_slots)
 	{

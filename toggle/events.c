@@ -14,7 +14,7 @@
 #include "access/xact.h"
 #include "storage/proc.h"
 
-#include "toggle/toggle.h"
+#include "toggle/internal.h"
 
 /* Core has not yet closed the tables of the statement that failed. */
 static void
@@ -27,21 +27,17 @@ at_any_abort(void)
 static void
 at_transaction_event(XactEvent event, void *arg)
 {
-	if (event == XACT_EVENT_PRE_COMMIT)
-		toggle_check_slots_after_start();
-	if (toggle_configured_level != WAL_LEVEL_REPLICA)
-		return;
-
 	switch (event)
 	{
 		case XACT_EVENT_PRE_COMMIT:
+			toggle_check_slots_after_start();
 			toggle_hold_for_connection();
 			toggle_look_at_level();
-			toggle_lower();
+			toggle_lower_at_end();
 			return;
 		case XACT_EVENT_PRE_PREPARE:
 			toggle_refuse_prepare_in_transition();
-			toggle_lower();
+			toggle_lower_at_end();
 			return;
 		case XACT_EVENT_PARALLEL_PRE_COMMIT:
 			return;
@@ -57,7 +53,7 @@ at_transaction_event(XactEvent event, void *arg)
 
 	/* However the transaction has ended, the next one starts at "logical". */
 	Assert(!TransactionIdIsValid(MyProc->xid));
-	toggle_raise();
+	toggle_restore_level();
 	toggle_release_creation_hold();
 	toggle_forget_uncommitted_request(TopSubTransactionId);
 }

@@ -24,9 +24,10 @@
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
+#include "utils/timestamp.h"
 
 #include "compat.h"
-#include "toggle/toggle.h"
+#include "toggle/internal.h"
 
 static emit_log_hook_type next_emit_log;
 static object_access_hook_type next_object_access;
@@ -39,20 +40,16 @@ static ToggleReason *my_hold = NULL;
  * hold taken on a standby counts once that is promoted.
  */
 static bool
-try_hold(ToggleReasonKind kind, const char *name, bool in_transition)
+try_hold(const ToggleReason *hold, bool in_transition)
 {
 	Assert(my_hold == NULL && MyProc - ProcGlobal->allProcs < MaxBackends);
 
 	LWLockAcquire(toggle_control->lock, LW_EXCLUSIVE);
 	if (!toggle_transitions_can_run() ||
-		((toggle_control->settled || in_transition) &&
-		 toggle_announced_level() == WAL_LEVEL_LOGICAL))
+		((toggle_control->settled || in_transition) && toggle_is_on()))
 	{
-		my_hold = &toggle_control->holds[MyProc - ProcGlobal->allProcs];
-		my_hold->kind = kind;
-		namestrcpy(&my_hold->name, name);
-		my_hold->pid = MyProcPid;
-		my_hold->ends_with_pid = true;
+		my_hold = &toggle_my_backend()->hold;
+		*my_hold = *hold;
 	}
 	LWLockRelease(toggle_control->lock);
 
@@ -63,32 +60,39 @@ try_hold(ToggleReasonKind kind, const char *name, bool in_transition)
 static bool
 stays_off(void)
 {
-	bool off;
+	List *requests;
 
-	LWLockAcquire(toggle_control->lock, LW_SHARED);
-	off = toggle_control->settled &&
-		  toggle_announced_level() != WAL_LEVEL_LOGICAL;
-	LWLockRelease(toggle_control->lock);
-
-	return off && !toggle_auto_enable && !toggle_slots_need_decoding();
+	return toggle_control->settled && toggle_recall_requests(&requests) &&
+		   toggle_reasons(requests) == NIL && !toggle_is_on();
 }
 
+/* Returns false if decoding is off, and neither we nor anything turns it on.
+ */
 static bool
 take_hold(ToggleReasonKind kind, const char *name)
 {
+	ToggleReason hold = {.kind = kind,
+						 .database = MyDatabaseId,
+						 .pid = MyProcPid,
+						 .ends_with_pid = true,
+						 .since = GetCurrentTimestamp()};
 	ToggleTask task;
 
-	if (my_hold != NULL || try_hold(kind, name, false))
+	namestrcpy(&hold.name, name);
+	namestrcpy(&hold.role, GetUserNameFromId(GetSessionUserId(), false));
+	if (my_hold != NULL || try_hold(&hold, false))
 		return true;
-	if (stays_off())
-		return false;
 
-	task = toggle_auto_enable ?
-			   toggle_make_task(TASK_RAISE, "logical_toggle.auto_enable") :
-			   toggle_make_task(TASK_SETTLE, "check before slot creation");
+	if (toggle_reason_turns_on(kind))
+		task = toggle_make_task(TASK_TURN_ON, toggle_reason_as_cause(kind));
+	else if (stays_off())
+		return false;
+	else
+		task = toggle_make_task(TASK_SETTLE, "check before slot creation");
+
 	toggle_begin_transition(&task);
 	toggle_run(&task);
-	(void) try_hold(kind, name, true);
+	(void) try_hold(&hold, true);
 	toggle_end_transition();
 
 	return my_hold != NULL;
@@ -101,6 +105,7 @@ release_hold(int code, Datum arg)
 	my_hold->pid = 0;
 	LWLockRelease(toggle_control->lock);
 	my_hold = NULL;
+	toggle_restart_off_delay();
 }
 
 void
@@ -190,7 +195,7 @@ object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_id,
 		return;
 
 	/* If we are lowered, core would blame wal_level and not the real cause. */
-	toggle_raise();
+	toggle_restore_level();
 }
 
 /*

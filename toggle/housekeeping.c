@@ -16,7 +16,7 @@
 #include "utils/memutils.h"
 #include "utils/resowner.h"
 
-#include "toggle/toggle.h"
+#include "toggle/internal.h"
 
 /*
  * A writer is not kept waiting for the disk while it holds its row locks.

@@ -26,7 +26,7 @@
 #include "utils/rel.h"
 
 #include "compat.h"
-#include "toggle/toggle.h"
+#include "toggle/internal.h"
 
 static const TableAmRoutine *heap;
 static TableAmRoutine intercepting;

@@ -38,7 +38,7 @@
 #include "replication/logicalworker.h"
 #include "storage/proc.h"
 
-#include "toggle/toggle.h"
+#include "toggle/internal.h"
 
 /* Above zero while core relies on wal_level staying as it is. */
 int toggle_lowering_blocked = 0;
@@ -47,23 +47,24 @@ int toggle_lowering_blocked = 0;
  * Apply the rule.  This is the only place where a writer is lowered.  Hooks
  * call it in any transaction state, failed blocks included, so it reads no
  * catalog and cannot fail.
+ *
+ * "in_time" is only for the statistics: has no row been written yet?
  */
-void
-toggle_lower(void)
+static void
+apply_rule(bool in_time)
 {
 	/* A transaction starts at "logical", and stays there while it has no XID.
 	 */
 	Assert(wal_level == WAL_LEVEL_LOGICAL ||
 		   TransactionIdIsValid(MyProc->xid));
 
-	if (!toggle_could_lower())
-		return;
-
 	/*
 	 * Not GetTopTransactionIdIfAny(), which still answers in a failed block,
 	 * after the abort and with no callback left to restore the level.
 	 */
 	if (!TransactionIdIsValid(MyProc->xid))
+		return;
+	if (!toggle_could_lower())
 		return;
 	pg_memory_barrier();
 
@@ -72,7 +73,29 @@ toggle_lower(void)
 	pg_read_barrier();
 
 	if (toggle_control->writers_may_lower)
+	{
 		wal_level = WAL_LEVEL_REPLICA;
+		toggle_count_xact(in_time);
+	}
+}
+
+/* Apply the rule, in case the transaction has an XID by now. */
+void
+toggle_lower(void)
+{
+	apply_rule(XLogRecPtrIsInvalid(XactLastRecEnd));
+}
+
+/* The same before a commit or prepare, which is the last chance to count. */
+void
+toggle_lower_at_end(void)
+{
+	if (wal_level != WAL_LEVEL_LOGICAL || !TransactionIdIsValid(MyProc->xid))
+		return;
+
+	toggle_lower();
+	if (toggle_control->writers_may_lower)
+		toggle_count_xact(false);
 }
 
 /*
@@ -105,12 +128,12 @@ toggle_lower_for_write(void)
 
 	Assert(IsTransactionState());
 	(void) GetTopTransactionId();
-	toggle_lower();
+	apply_rule(true);
 }
 
 /* Go back to "logical", which is safe at any time. */
 void
-toggle_raise(void)
+toggle_restore_level(void)
 {
 	wal_level = WAL_LEVEL_LOGICAL;
 }

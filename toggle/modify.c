@@ -15,9 +15,9 @@
 #include "executor/execPartition.h"
 #include "executor/executor.h"
 #include "lib/ilist.h"
-#include "storage/proc.h"
+#include "nodes/nodeFuncs.h"
 
-#include "toggle/toggle.h"
+#include "toggle/internal.h"
 
 /* Stands in for the function of the node that feeds a ModifyTable. */
 typedef struct RowWatch
@@ -108,26 +108,55 @@ unlink_query_watch(void *watch)
 }
 
 static int
-source_id(const PlanState *plan)
+source_id(const PlanState *node)
 {
-	return IsA(plan, ModifyTableState) ? outerPlan(plan->plan)->plan_node_id :
-										 0;
+	return outerPlanState(node)->plan->plan_node_id;
 }
 
-static void
-watch_node(QueryWatch *watch, PlanState *plan)
+/*
+ * Two passes over a plan.  Other extensions put a node of their own on top of
+ * a ModifyTable, so both look under any other kind.
+ */
+static bool
+find_last_id(PlanState *node, void *last_id)
 {
-	PlanState *source = outerPlanState(plan);
+	if (!IsA(node, ModifyTableState))
+		return planstate_tree_walker(node, find_last_id, last_id);
 
-	/* The list of CTEs also has the top node of a rule's action. */
-	if (!IsA(plan, ModifyTableState) ||
-		source->ExecProcNodeReal == watched_row)
-		return;
+	*(int *) last_id = Max(*(int *) last_id, source_id(node));
+	return false;
+}
 
-	/* Replacing ExecProcNode instead would bypass EXPLAIN ANALYZE. */
-	watch->rows[source_id(plan)] =
-		(RowWatch){(ModifyTableState *) plan, source->ExecProcNodeReal};
-	ExecSetExecProcNode(source, watched_row);
+static bool
+watch_nodes(PlanState *node, void *query)
+{
+	RowWatch *watch;
+
+	if (!IsA(node, ModifyTableState))
+		return planstate_tree_walker(node, watch_nodes, query);
+
+	/* We can get to a node twice, and one made by hand may share its ID. */
+	watch = &((QueryWatch *) query)->rows[source_id(node)];
+	if (watch->node == NULL)
+	{
+		/* Replacing ExecProcNode instead would bypass EXPLAIN ANALYZE. */
+		watch->node = (ModifyTableState *) node;
+		watch->next_row = outerPlanState(node)->ExecProcNodeReal;
+		ExecSetExecProcNode(outerPlanState(node), watched_row);
+	}
+	return false;
+}
+
+/* Visit the nodes under which there is a write: the top one, and the CTEs. */
+static inline void
+visit_writers(QueryDesc *query, bool (*visit)(PlanState *, void *), void *arg)
+{
+	ListCell *cell;
+
+	if (query->operation != CMD_SELECT)
+		(void) visit(query->planstate, arg);
+	foreach(cell, query->estate->es_auxmodifytables)
+		(void) visit(lfirst(cell), arg);
 }
 
 /* Call between ExecutorStart() and the first row. */
@@ -135,23 +164,19 @@ void
 toggle_watch_writes(QueryDesc *query)
 {
 	EState *estate = query->estate;
-	int last_id = source_id(query->planstate);
+	int last_id = 0;
 	QueryWatch *watch;
-	ListCell *cell;
 
-	foreach(cell, estate->es_auxmodifytables)
-		last_id = Max(last_id, source_id(lfirst(cell)));
+	visit_writers(query, find_last_id, &last_id);
 
-	watch = MemoryContextAlloc(estate->es_query_cxt,
-							   offsetof(QueryWatch, rows) +
-								   (last_id + 1) * sizeof(RowWatch));
+	watch = MemoryContextAllocZero(estate->es_query_cxt,
+								   offsetof(QueryWatch, rows) +
+									   (last_id + 1) * sizeof(RowWatch));
 	watch->estate = estate;
 	watch->unlink.func = unlink_query_watch;
 	watch->unlink.arg = watch;
 	dlist_push_head(&query_watches, &watch->link);
 	MemoryContextRegisterResetCallback(estate->es_query_cxt, &watch->unlink);
 
-	watch_node(watch, query->planstate);
-	foreach(cell, estate->es_auxmodifytables)
-		watch_node(watch, lfirst(cell));
+	visit_writers(query, watch_nodes, watch);
 }

@@ -29,7 +29,7 @@
 
 #include "compat.h"
 #include "toggle/evidence.h"
-#include "toggle/toggle.h"
+#include "toggle/internal.h"
 
 /* Stands for every database, where a record does not say which. */
 #define ANY_DATABASE InvalidOid
@@ -229,8 +229,12 @@ has_output(const WalScan *scan, Oid database,
 static bool
 is_pending(const WalScan *scan, const ReplicationSlotPersistentData *slot)
 {
-	/* Decoding stops at such a record even before the confirmed position. */
-	return scan->last_turned_off >= slot->restart_lsn ||
+	/*
+	 * A slot that is still being created has confirmed nothing.  Decoding
+	 * stops at a "replica" announcement even before the confirmed position.
+	 */
+	return XLogRecPtrIsInvalid(slot->confirmed_flush) ||
+		   scan->last_turned_off >= slot->restart_lsn ||
 		   has_output(scan, slot->database, slot) ||
 		   has_output(scan, ANY_DATABASE, slot);
 }
@@ -269,8 +273,11 @@ read_wal(WalScan *scan, XLogReaderState *reader, List *slots)
 	{
 		const ReplicationSlotPersistentData *slot = lfirst(cell);
 
-		start = Min(start, slot->restart_lsn);
+		if (!is_pending(scan, slot))
+			start = Min(start, slot->restart_lsn);
 	}
+	if (start == FUTURE)
+		return;
 
 	XLogBeginRead(reader, start);
 	while (reader->EndRecPtr < end && settled < list_length(slots))
@@ -330,7 +337,7 @@ scan_wal(WalScan *scan, List *slots)
  * towards true, or we fail to read the WAL.
  */
 static ReplicationSlotPersistentData *
-read_slot(const char *name)
+read_slot(const char *name, bool allow_active)
 {
 	ReplicationSlot *shared;
 	ReplicationSlot *slot = palloc(sizeof(ReplicationSlot));
@@ -352,7 +359,8 @@ read_slot(const char *name)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("replication slot \"%s\" has been invalidated", name),
 				errdetail("What it had pending can no longer be read."));
-	if (slot->active_pid != 0 && slot->active_pid != MyProcPid)
+	if (!allow_active && slot->active_pid != 0 &&
+		slot->active_pid != MyProcPid)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("replication slot \"%s\" is active for PID %d", name,
 					   (int) slot->active_pid));
@@ -361,7 +369,7 @@ read_slot(const char *name)
 
 /* Of a list of slot names, returns those with something left to deliver. */
 List *
-toggle_pending_slots(List *names)
+toggle_pending_slots(List *names, bool allow_active)
 {
 	MemoryContext context;
 	MemoryContext caller;
@@ -379,7 +387,7 @@ toggle_pending_slots(List *names)
 							  ALLOCSET_DEFAULT_SIZES);
 	caller = MemoryContextSwitchTo(context);
 	foreach(name, names)
-		slots = lappend(slots, read_slot(lfirst(name)));
+		slots = lappend(slots, read_slot(lfirst(name), allow_active));
 	scan_wal(&scan, slots);
 	MemoryContextSwitchTo(caller);
 

@@ -24,7 +24,7 @@
 #include "utils/rel.h"
 
 #include "toggle/evidence.h"
-#include "toggle/toggle.h"
+#include "toggle/internal.h"
 
 typedef void (*DecodeFunction)(LogicalDecodingContext *ctx,
 							   XLogRecordBuffer *buf);

@@ -1,29 +1,154 @@
 /*-------------------------------------------------------------------------
  *
  * reasons.c
- *	  What, besides the stored request, keeps decoding on.
+ *	  What turns decoding on, and what keeps it on.
+ *
+ * This is the one place that decides.  Decoding is wanted exactly if
+ * toggle_reasons() finds something, and everything that is said about a reason
+ * comes from the table below.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
 #include "lib/stringinfo.h"
-#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
 
 #include "compat.h"
-#include "toggle/toggle.h"
+#include "toggle/internal.h"
 
+typedef struct ReasonClass
+{
+	const char *name; /* in the view */
+	enum
+	{
+		TURNS_ON_NEVER,
+		TURNS_ON_IN_AUTOMATIC_MODE,
+		TURNS_ON_ALWAYS
+	} turns_on;
+	enum
+	{
+		KEEPS_ON_UNLESS_FORCED,
+		KEEPS_ON_ALWAYS
+	} keeps_on;
+	char *(*describe)(const ToggleReason *reason);
+	const char *cause;	 /* for the log, if the server turns on for it */
+	const char *way_out; /* for the hint, if it stands in disable's way */
+} ReasonClass;
+
+static char *
+describe_request(const ToggleReason *reason)
+{
+	if (toggle_is_unnamed_request(reason))
+		return pstrdup("logical_toggle_enable()");
+	return psprintf("request \"%s\"", NameStr(reason->name));
+}
+
+static char *
+describe_setting(const ToggleReason *reason)
+{
+	return pstrdup("wal_level = logical in the configuration");
+}
+
+static char *
+describe_slot(const ToggleReason *reason)
+{
+	if (reason->pid == 0)
+		return psprintf("logical slot \"%s\"", NameStr(reason->name));
+	return psprintf("logical slot \"%s\" (active for PID %d)",
+					NameStr(reason->name), reason->pid);
+}
+
+static char *
+describe_standby(const ToggleReason *reason)
+{
+	return psprintf("standby with logical slots (physical slot \"%s\")",
+					NameStr(reason->name));
+}
+
+static char *
+describe_connection(const ToggleReason *reason)
+{
+	return psprintf(
+		"logical replication connection (PID %d, application \"%s\")",
+		reason->pid, NameStr(reason->name));
+}
+
+static char *
+describe_creation(const ToggleReason *reason)
+{
+	return psprintf("transaction that creates a logical slot (PID %d)",
+					reason->pid);
+}
+
+/* clang-format off */
+static const ReasonClass classes[REASON_KINDS] = {
+	[REASON_REQUEST] = {
+		"request", TURNS_ON_ALWAYS, KEEPS_ON_UNLESS_FORCED, describe_request,
+		"the request is stored, by the server",
+		"Release the requests with logical_toggle_release(), or pass force => true to remove them."},
+	[REASON_SETTING] = {
+		"setting", TURNS_ON_ALWAYS, KEEPS_ON_ALWAYS, describe_setting,
+		"wal_level = logical in the configuration",
+		"Set wal_level = replica and reload the configuration."},
+	[REASON_SLOT] = {
+		"slot", TURNS_ON_ALWAYS, KEEPS_ON_ALWAYS, describe_slot,
+		"a logical slot exists, by the server",
+		"Stop the consumers and drop the slots with pg_drop_replication_slot(), or pass drop_slots => true to drop those that are idle with nothing pending."},
+	[REASON_STANDBY] = {
+		"standby", TURNS_ON_NEVER, KEEPS_ON_UNLESS_FORCED, describe_standby,
+		"a standby has logical slots, by the server",
+		"Drop the logical slots on the standby, or pass force => true to have them invalidated."},
+	[REASON_CONNECTION] = {
+		"connection", TURNS_ON_IN_AUTOMATIC_MODE, KEEPS_ON_ALWAYS, describe_connection,
+		"logical_toggle.auto_enable",
+		"Close the replication connections, or pass both drop_slots => true and force => true to end them and drop every logical slot."},
+	[REASON_CREATION] = {
+		"creation", TURNS_ON_IN_AUTOMATIC_MODE, KEEPS_ON_ALWAYS, describe_creation,
+		"logical_toggle.auto_enable",
+		"Wait for the transactions to end."}};
+/* clang-format on */
+
+const char *
+toggle_reason_kind_name(ToggleReasonKind kind)
+{
+	return classes[kind].name;
+}
+
+const char *
+toggle_reason_as_cause(ToggleReasonKind kind)
+{
+	return classes[kind].cause;
+}
+
+char *
+toggle_describe_reason(const ToggleReason *reason)
+{
+	return classes[reason->kind].describe(reason);
+}
+
+bool
+toggle_reason_turns_on(ToggleReasonKind kind)
+{
+	return classes[kind].turns_on == TURNS_ON_ALWAYS ||
+		   (classes[kind].turns_on == TURNS_ON_IN_AUTOMATIC_MODE &&
+			toggle_auto_enable);
+}
+
+/* While decoding is off, what can only keep it on does not count. */
 static List *
 add_reason(List *reasons, const ToggleReason *reason)
 {
-	return lappend(reasons, memcpy(palloc(sizeof(ToggleReason)), reason,
-								   sizeof(ToggleReason)));
+	if (toggle_is_on() || toggle_reason_turns_on(reason->kind))
+		return toggle_append_reason(reasons, reason);
+	return reasons;
 }
 
 static List *
-add_slot(List *reasons, ReplicationSlot *slot, bool with_standbys)
+add_slot(List *reasons, ReplicationSlot *slot)
 {
-	ToggleReason reason;
+	ToggleReason reason = {0};
 	bool serves_standby_slots;
 
 	Assert(LWLockHeldByMe(ReplicationSlotControlLock));
@@ -31,8 +156,10 @@ add_slot(List *reasons, ReplicationSlot *slot, bool with_standbys)
 	SpinLockAcquire(&slot->mutex);
 	reason.kind = SlotIsLogical(slot) ? REASON_SLOT : REASON_STANDBY;
 	reason.name = slot->data.name;
+	reason.database = slot->data.database;
 	reason.pid = SlotIsLogical(slot) ? slot->active_pid : 0;
 	reason.ends_with_pid = slot->data.persistency != RS_PERSISTENT;
+	reason.restart_lsn = slot->data.restart_lsn;
 
 	/* Standby feedback carries a catalog_xmin only for logical slots. */
 	serves_standby_slots = SlotIsPhysical(slot) &&
@@ -40,24 +167,41 @@ add_slot(List *reasons, ReplicationSlot *slot, bool with_standbys)
 						   TransactionIdIsValid(slot->data.catalog_xmin);
 	SpinLockRelease(&slot->mutex);
 
-	if (toggle_slot_needs_decoding(slot) ||
-		(with_standbys && serves_standby_slots))
+	if (toggle_slot_needs_decoding(slot) || serves_standby_slots)
 		return add_reason(reasons, &reason);
 	return reasons;
 }
 
-/* Returns a list of ToggleReason. */
+/*
+ * Returns a list of ToggleReason: all that calls for "logical" now, given the
+ * stored requests.  Reads no catalog, and takes only lightweight locks.
+ *
+ * Nothing on a standby has a say, but it has the primary's requests.
+ */
 List *
-toggle_reasons(bool with_standbys)
+toggle_reasons(List *requests)
 {
+	static const ToggleReason setting = {REASON_SETTING, {"wal_level"}};
+	bool on_standby = RecoveryInProgress();
 	List *reasons = NIL;
+	ListCell *cell;
+
+	if (toggle_configured_level() == WAL_LEVEL_LOGICAL && !on_standby)
+		reasons = add_reason(reasons, &setting);
+	foreach(cell, requests)
+	{
+		if (!toggle_has_expired(lfirst(cell)))
+			reasons = add_reason(reasons, lfirst(cell));
+	}
+	if (on_standby)
+		return reasons;
 
 	/* Holds come first, as a hold ends only after its slot has appeared. */
 	LWLockAcquire(toggle_control->lock, LW_SHARED);
 	for (int i = 0; i < MaxBackends; i++)
 	{
-		if (toggle_control->holds[i].pid != 0)
-			reasons = add_reason(reasons, &toggle_control->holds[i]);
+		if (toggle_control->backends[i].hold.pid != 0)
+			reasons = add_reason(reasons, &toggle_control->backends[i].hold);
 	}
 	LWLockRelease(toggle_control->lock);
 
@@ -67,72 +211,95 @@ toggle_reasons(bool with_standbys)
 		ReplicationSlot *slot = &ReplicationSlotCtl->replication_slots[i];
 
 		if (slot->in_use)
-			reasons = add_slot(reasons, slot, with_standbys);
+			reasons = add_slot(reasons, slot);
 	}
 	LWLockRelease(ReplicationSlotControlLock);
 
 	return reasons;
 }
 
-char *
-toggle_describe_reason(const ToggleReason *reason)
+/* Takes those that yield to force out of the list. */
+List *
+toggle_despite_force(List *reasons)
 {
-	const char *name = NameStr(reason->name);
+	ListCell *cell;
 
-	switch (reason->kind)
+	foreach(cell, reasons)
 	{
-		case REASON_SLOT:
-			if (reason->pid == 0)
-				return psprintf("logical slot \"%s\"", name);
-			return psprintf("logical slot \"%s\" (active for PID %d)", name,
-							reason->pid);
-		case REASON_STANDBY:
-			return psprintf(
-				"standby with logical slots (physical slot \"%s\")", name);
-		case REASON_CONNECTION:
-			return psprintf(
-				"logical replication connection (PID %d, application \"%s\")",
-				reason->pid, name);
-		case REASON_CREATION:
-			return psprintf("transaction that creates a logical slot (PID %d)",
-							reason->pid);
+		const ToggleReason *reason = lfirst(cell);
+
+		if (classes[reason->kind].keeps_on == KEEPS_ON_UNLESS_FORCED)
+			reasons = foreach_delete_current(reasons, cell);
 	}
-	pg_unreachable();
+	return reasons;
 }
 
-/* Raise the error of a disable that these reasons stand in the way of. */
+/* Call when something needs decoding, however briefly. */
 void
-toggle_report_reasons(List *reasons)
+toggle_restart_off_delay(void)
 {
-	static const char *const ways_out[] = {
-		[REASON_SLOT] =
-			"Stop the consumers and drop the slots with pg_drop_replication_slot(), or pass drop_slots => true to drop those that are idle with nothing pending.",
-		[REASON_STANDBY] =
-			"Drop the logical slots on the standby, or pass force => true to have them invalidated.",
-		[REASON_CONNECTION] =
-			"Close the replication connections, or pass both drop_slots => true and force => true to end them and drop every logical slot.",
-		[REASON_CREATION] = "Wait for the transactions to end."};
-	bool hinted[lengthof(ways_out)] = {false};
-	StringInfoData detail;
+	pg_atomic_write_u64(&toggle_control->unneeded_since, 0);
+}
+
+/*
+ * Should decoding, which is on, now go off by itself?  The delay runs from the
+ * first call that finds no reason, so it is never cut short.
+ */
+bool
+toggle_off_is_due(List *reasons)
+{
+	uint64 since = 0;
+	TimestampTz now;
+
+	if (reasons != NIL)
+	{
+		toggle_restart_off_delay();
+		return false;
+	}
+
+	now = GetCurrentTimestamp();
+	if (pg_atomic_compare_exchange_u64(&toggle_control->unneeded_since, &since,
+									   now))
+		since = now;
+	return toggle_off_delay == 0 ||
+		   TimestampDifferenceExceeds(since, now, toggle_off_delay);
+}
+
+char *
+toggle_describe_reasons(List *reasons)
+{
+	StringInfoData text;
+	ListCell *cell;
+
+	initStringInfo(&text);
+	foreach(cell, reasons)
+		appendStringInfo(&text, "%s%s", text.len ? ", " : "",
+						 toggle_describe_reason(lfirst(cell)));
+	return text.data;
+}
+
+/* Fail a disable that these reasons stand in the way of. */
+void
+toggle_refuse_disable(List *reasons)
+{
+	bool hinted[REASON_KINDS] = {false};
 	StringInfoData hint;
 	ListCell *cell;
 
-	initStringInfo(&detail);
 	initStringInfo(&hint);
 	foreach(cell, reasons)
 	{
 		const ToggleReason *reason = lfirst(cell);
 
-		appendStringInfo(&detail, "%s%s", detail.len ? ", " : "",
-						 toggle_describe_reason(reason));
 		if (!hinted[reason->kind])
 			appendStringInfo(&hint, "%s%s", hint.len ? " " : "",
-							 ways_out[reason->kind]);
+							 classes[reason->kind].way_out);
 		hinted[reason->kind] = true;
 	}
 
-	ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
-			errmsg("cannot disable logical decoding while it is in use"),
-			errdetail("It is kept on by: %s.", detail.data),
-			errhint("%s", hint.data));
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+		errmsg("cannot disable logical decoding while it is in use"),
+		errdetail("It is kept on by: %s.", toggle_describe_reasons(reasons)),
+		errhint("%s", hint.data));
 }

@@ -27,7 +27,7 @@
 #include "utils/wait_event.h"
 
 #include "compat.h"
-#include "toggle/toggle.h"
+#include "toggle/internal.h"
 
 #define SIGNAL_INTERVAL_MS 1000
 
@@ -142,7 +142,7 @@ redo(XLogReaderState *record)
 	/* Core skips its invalidation at this level.  We write no WAL. */
 	wal_level = WAL_LEVEL_REPLICA;
 	core.rm_redo(record);
-	toggle_raise();
+	toggle_restore_level();
 
 	/* Afterwards, because from then on core refuses new slots. */
 	if (level < WAL_LEVEL_LOGICAL)
@@ -157,6 +157,7 @@ end_of_redo(void)
 {
 	if (core.rm_cleanup)
 		core.rm_cleanup();
+	toggle_note_end_of_recovery();
 
 	if (replaying_unannounced_wal())
 		invalidate_slots_before(PG_UINT64_MAX);
@@ -194,7 +195,7 @@ note_start(void)
 		return;
 
 	/* A standby whose signal file was removed has replayed such WAL too. */
-	file = toggle_control_file();
+	file = toggle_control_file;
 	toggle_control->has_foreign_wal =
 		file->state == DB_SHUTDOWNED_IN_RECOVERY ||
 		file->state == DB_IN_ARCHIVE_RECOVERY ||

@@ -1,80 +1,213 @@
 /*-------------------------------------------------------------------------
  *
  * request.c
- *	  The stored request of logical_toggle_enable().
+ *	  The stored requests of logical_toggle_enable().
  *
- * It is a row in pg_shseclabel, on the database with OID 0.  Unlike a file,
+ * Each is a row in pg_shseclabel, on the database with OID 0.  Unlike a file,
  * a row follows the primary to its standbys and into point-in-time recovery,
- * and this one can be read without a database connection.  pg_dumpall and
- * pg_upgrade leave it out.  Only the presence of the row matters.
+ * and these can be read without a database connection.  pg_dumpall and
+ * pg_upgrade leave them out.
+ *
+ * The provider is "logical_toggle" for the unnamed request, and otherwise
+ *that, a colon and the name.  The label is "SINCE EXPIRES ROLE", with the
+ *times as TimestampTz values or 0.  It is too short for TOAST, which a process
+ *with no database could not read.  Any other label, such as the "enabled"
+ *of 1.0, stands for a request that does not expire.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/pg_database.h"
 #include "catalog/pg_shseclabel.h"
 #include "commands/seclabel.h"
-#include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/rel.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
-#include "toggle/toggle.h"
+#include "toggle/internal.h"
 
-#define REQUEST_PROVIDER "logical_toggle"
+#define UNNAMED_PROVIDER "logical_toggle"
+#define NAMED_PROVIDER UNNAMED_PROVIDER ":"
 
 static const ObjectAddress request_object = {DatabaseRelationId, InvalidOid,
 											 0};
 
-static bool
-read_request(void)
+/* Appends a copy. */
+List *
+toggle_append_reason(List *reasons, const ToggleReason *reason)
 {
-	/* A worker may have changed it since this transaction last looked. */
+	return lappend(reasons, memcpy(palloc(sizeof(ToggleReason)), reason,
+								   sizeof(ToggleReason)));
+}
+
+bool
+toggle_is_unnamed_request(const ToggleReason *reason)
+{
+	return reason->kind == REASON_REQUEST && NameStr(reason->name)[0] == '\0';
+}
+
+bool
+toggle_has_expired(const ToggleReason *request)
+{
+	return request->expires_at != 0 &&
+		   request->expires_at <= GetCurrentTimestamp();
+}
+
+static char *
+text_column(Relation catalog, HeapTuple row, AttrNumber column)
+{
+	bool isnull;
+
+	return TextDatumGetCString(
+		heap_getattr(row, column, RelationGetDescr(catalog), &isnull));
+}
+
+static List *
+add_row(List *requests, Relation catalog, HeapTuple row)
+{
+	const char *provider =
+		text_column(catalog, row, Anum_pg_shseclabel_provider);
+	ToggleReason request = {.kind = REASON_REQUEST};
+	char *label;
+
+	if (strncmp(provider, NAMED_PROVIDER, strlen(NAMED_PROVIDER)) == 0)
+		namestrcpy(&request.name, provider + strlen(NAMED_PROVIDER));
+	else if (strcmp(provider, UNNAMED_PROVIDER) != 0)
+		return requests;
+
+	label = text_column(catalog, row, Anum_pg_shseclabel_label);
+	request.since = strtoi64(label, &label, 10);
+	request.expires_at = strtoi64(label, &label, 10);
+	if (label[0] == ' ')
+		namestrcpy(&request.role, label + 1);
+	return toggle_append_reason(requests, &request);
+}
+
+static List *
+scan_catalog(void)
+{
+	Relation catalog = table_open(SharedSecLabelRelationId, AccessShareLock);
+	List *requests = NIL;
+	ScanKeyData keys[2];
+	SysScanDesc scan;
+	HeapTuple row;
+
+	/* A worker may have changed them since this transaction last looked. */
 	InvalidateCatalogSnapshot();
-	return GetSecurityLabel(&request_object, REQUEST_PROVIDER) != NULL;
+
+	ScanKeyInit(&keys[0], Anum_pg_shseclabel_objoid, BTEqualStrategyNumber,
+				F_OIDEQ, ObjectIdGetDatum(request_object.objectId));
+	ScanKeyInit(&keys[1], Anum_pg_shseclabel_classoid, BTEqualStrategyNumber,
+				F_OIDEQ, ObjectIdGetDatum(request_object.classId));
+
+	/* A process with no database may be unable to load the index. */
+	scan = systable_beginscan(catalog, SharedSecLabelObjectIndexId,
+							  criticalSharedRelcachesBuilt, NULL,
+							  lengthof(keys), keys);
+	while ((row = systable_getnext(scan)) != NULL)
+		requests = add_row(requests, catalog, row);
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return requests;
+}
+
+/* Read the copy in shared memory.  Returns false if there is none. */
+bool
+toggle_recall_requests(List **requests)
+{
+	bool known;
+
+	*requests = NIL;
+	LWLockAcquire(toggle_control->lock, LW_SHARED);
+	known = toggle_control->requests_are_known;
+	for (int i = 0; i < toggle_control->nrequests; i++)
+		*requests =
+			toggle_append_reason(*requests, &toggle_control->requests[i]);
+	LWLockRelease(toggle_control->lock);
+	return known;
+}
+
+/* For the holder of the transition lock, and only what has been committed. */
+void
+toggle_remember_requests(List *requests, bool known)
+{
+	ListCell *cell;
+
+	LWLockAcquire(toggle_control->lock, LW_EXCLUSIVE);
+	toggle_control->requests_are_known = known;
+	toggle_control->nrequests = 0;
+	foreach(cell, requests)
+	{
+		if (!toggle_has_expired(lfirst(cell)) &&
+			toggle_control->nrequests < lengthof(toggle_control->requests))
+			toggle_control->requests[toggle_control->nrequests++] =
+				*(const ToggleReason *) lfirst(cell);
+	}
+	LWLockRelease(toggle_control->lock);
 }
 
 /*
  * Never waits.  Any role can queue for an exclusive lock on a catalog, and so
  * keep everybody out of it for as long as some reader stays.  We then go by
- * what the last transition found.
+ * the copy, and return false if there is none.
  */
-RequestState
-toggle_peek_at_request(void)
+bool
+toggle_peek_at_requests(List **requests)
 {
-	RequestState state = toggle_control->request;
+	bool readable =
+		ConditionalLockRelationOid(SharedSecLabelRelationId, AccessShareLock);
 
-	if (!ConditionalLockRelationOid(SharedSecLabelRelationId, AccessShareLock))
-		return state;
-	if (ConditionalLockRelationOid(SharedSecLabelObjectIndexId,
-								   AccessShareLock))
+	if (!readable)
+		return toggle_recall_requests(requests);
+
+	readable = ConditionalLockRelationOid(SharedSecLabelObjectIndexId,
+										  AccessShareLock);
+	if (readable)
 	{
-		state = read_request() ? REQUEST_STORED : REQUEST_ABSENT;
+		*requests = scan_catalog();
 		UnlockRelationOid(SharedSecLabelObjectIndexId, AccessShareLock);
 	}
 	UnlockRelationOid(SharedSecLabelRelationId, AccessShareLock);
-	return state;
+	return readable || toggle_recall_requests(requests);
 }
 
-/* Waits for the catalog only if nothing else can tell. */
-bool
-toggle_request_is_stored(void)
+/*
+ * Returns a list of ToggleReason, which may include expired requests.  Waits
+ * for the catalog only if nothing else can tell.
+ */
+List *
+toggle_read_requests(void)
 {
-	RequestState state = toggle_peek_at_request();
+	List *requests;
 
-	return state == REQUEST_UNKNOWN ? read_request() : state == REQUEST_STORED;
+	return toggle_peek_at_requests(&requests) ? requests : scan_catalog();
 }
 
-/* Needs a database connection. */
+/* Write or delete the row of a request. */
 void
-toggle_store_request(bool requested)
+toggle_store_request(const ToggleReason *request, bool present)
 {
+	const char *provider =
+		toggle_is_unnamed_request(request) ?
+			UNNAMED_PROVIDER :
+			psprintf(NAMED_PROVIDER "%s", NameStr(request->name));
+
 	Assert(OidIsValid(MyDatabaseId));
 
 	PushActiveSnapshot(GetTransactionSnapshot());
-	SetSecurityLabel(&request_object, REQUEST_PROVIDER,
-					 requested ? "enabled" : NULL);
+	SetSecurityLabel(&request_object, provider,
+					 present ? psprintf(INT64_FORMAT " " INT64_FORMAT " %s",
+										request->since, request->expires_at,
+										NameStr(request->role)) :
+							   NULL);
 	PopActiveSnapshot();
 	CommandCounterIncrement();
 }

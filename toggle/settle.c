@@ -12,32 +12,40 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
+#include "access/xact.h"
 #include "utils/timestamp.h"
 
-#include "toggle/toggle.h"
+#include "toggle/internal.h"
 
 /* Between two looks, over all processes. */
 #define LOOK_INTERVAL_USECS (250 * INT64CONST(1000))
 
-void
-toggle_settle_here(void)
+/* Being unsigned, the difference is also large if the clock was set back. */
+static bool
+is_soon_after(uint64 earlier, uint64 later)
 {
-	ToggleTask task = {.kind = TASK_SETTLE};
-
-	toggle_begin_transition(&task);
-	toggle_perform(&task, false);
-	toggle_end_transition();
+	return later - earlier < LOOK_INTERVAL_USECS;
 }
 
 static bool
 claim_next_look(void)
 {
+	static TimestampTz last_statement = 0;
+	TimestampTz statement = GetCurrentStatementStartTimestamp();
+	bool is_new = statement != last_statement;
 	uint64 last = pg_atomic_read_u64(&toggle_control->last_look);
-	uint64 now = GetCurrentTimestamp();
+	uint64 now;
 
-	/* Being unsigned, this also lets us look if the clock was set back. */
-	return now - last >= LOOK_INTERVAL_USECS &&
+	/*
+	 * Most commits need not read the clock, as core has just done so for their
+	 * statement.  That time says nothing about a later commit of the same one.
+	 */
+	last_statement = statement;
+	if (is_new && is_soon_after(last, statement))
+		return false;
+
+	now = GetCurrentTimestamp();
+	return !is_soon_after(last, now) &&
 		   pg_atomic_compare_exchange_u64(&toggle_control->last_look, &last,
 										  now);
 }
@@ -46,19 +54,22 @@ claim_next_look(void)
 static bool
 level_may_be_wrong(void)
 {
-	if (!toggle_control->settled || toggle_control->request == REQUEST_UNKNOWN)
+	List *requests;
+	List *reasons;
+
+	if (!toggle_control->settled || toggle_control->level_was_reloaded ||
+		!toggle_recall_requests(&requests))
 		return true;
-	if (toggle_announced_level() == WAL_LEVEL_LOGICAL)
-		return toggle_control->request == REQUEST_ABSENT &&
-			   toggle_reasons(true) == NIL;
-	return toggle_slots_need_decoding();
+
+	reasons = toggle_reasons(requests);
+	return toggle_is_on() ? toggle_off_is_due(reasons) : reasons != NIL;
 }
 
 /* Call before a commit, in any process.  Never fails its transaction. */
 void
 toggle_look_at_level(void)
 {
-	if (!toggle_transitions_can_run() || !claim_next_look() ||
+	if (!claim_next_look() || !toggle_transitions_can_run() ||
 		!level_may_be_wrong() || !toggle_try_transition_lock())
 		return;
 

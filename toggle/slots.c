@@ -17,7 +17,7 @@
 #include "postgres.h"
 
 #include "compat.h"
-#include "toggle/toggle.h"
+#include "toggle/internal.h"
 
 #define NEVER_USED '*'
 
@@ -51,6 +51,22 @@ toggle_slot_needs_decoding(ReplicationSlot *slot)
 	return needs;
 }
 
+#ifdef USE_ASSERT_CHECKING
+/* Is core's order what we take it for?  It may be filling entries just now. */
+static bool
+none_used_after(int unused)
+{
+	const volatile ReplicationSlot *slots =
+		ReplicationSlotCtl->replication_slots;
+	bool any = false;
+
+	for (int i = unused + 1; i < max_replication_slots; i++)
+		any |= slots[i].in_use;
+	pg_read_barrier();
+	return !any || NameStr(slots[unused].data.name)[0] != NEVER_USED;
+}
+#endif
+
 /* Takes no lock on the array; lower.c says why that will do. */
 bool
 toggle_slots_need_decoding(void)
@@ -60,7 +76,10 @@ toggle_slots_need_decoding(void)
 		ReplicationSlot *slot = &ReplicationSlotCtl->replication_slots[i];
 
 		if (NameStr(slot->data.name)[0] == NEVER_USED)
+		{
+			Assert(none_used_after(i));
 			break;
+		}
 		if (toggle_slot_needs_decoding(slot))
 			return true;
 	}

@@ -16,7 +16,7 @@
 #include "executor/executor.h"
 #include "tcop/utility.h"
 
-#include "toggle/toggle.h"
+#include "toggle/internal.h"
 
 static ExecutorStart_hook_type next_executor_start;
 static ExecutorEnd_hook_type next_executor_end;
@@ -64,8 +64,7 @@ static bool
 would_warn_falsely(const Node *statement)
 {
 	return IsA(statement, CreatePublicationStmt) &&
-		   (toggle_auto_enable ||
-			toggle_announced_level() == WAL_LEVEL_LOGICAL);
+		   toggle_shown_level() == WAL_LEVEL_LOGICAL;
 }
 
 /*
@@ -90,7 +89,7 @@ process_utility(PlannedStmt *pstmt, const char *query_string,
 	const int block = publishes || IsA(statement, TruncateStmt);
 
 	if (publishes)
-		toggle_raise();
+		toggle_restore_level();
 	else
 		toggle_lower();
 

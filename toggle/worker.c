@@ -28,7 +28,7 @@
 #include "utils/syscache.h"
 
 #include "compat.h"
-#include "toggle/toggle.h"
+#include "toggle/internal.h"
 
 /*
  * The deadlock detector cannot see a caller wait for its worker, which might
@@ -62,6 +62,7 @@ start_worker_transaction(Oid database, const char *activity)
 
 	SetCurrentStatementStartTimestamp();
 	StartTransactionCommand();
+	MemoryContextSwitchTo(TopMemoryContext);
 	pgstat_report_activity(STATE_RUNNING, activity);
 }
 
@@ -210,7 +211,7 @@ choose_database(void)
 bool
 toggle_run_in_worker(ToggleTask *task)
 {
-	bool writes = task->kind != TASK_RAISE && task->kind != TASK_SETTLE;
+	bool writes = task_changes_requests(task);
 	Errand errand = {.task = task};
 
 	toggle_control->task = *task;

@@ -28,7 +28,7 @@
 #include "utils/wait_event.h"
 
 #include "compat.h"
-#include "toggle/toggle.h"
+#include "toggle/internal.h"
 
 PG_MODULE_MAGIC;
 
@@ -173,10 +173,8 @@ Datum
 make_look_due(PG_FUNCTION_ARGS)
 {
 	bool found;
-	ToggleControl *control = ShmemInitStruct(
-		"logical_toggle",
-		offsetof(ToggleControl, holds) + MaxBackends * sizeof(ToggleReason),
-		&found);
+	ToggleControl *control =
+		ShmemInitStruct("logical_toggle", toggle_control_size(), &found);
 
 	pg_atomic_write_u64(&control->last_look, 0);
 	PG_RETURN_VOID();
