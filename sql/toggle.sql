@@ -23,8 +23,11 @@ SELECT logical_toggle_disable(NULL);
 SELECT pg_drop_replication_slot('s');
 SELECT logical_toggle_disable();
 TABLE status;
+-- The message is core's, and differs between majors.
+\set VERBOSITY sqlstate
 SELECT pg_create_logical_replication_slot('s', 'logical_toggle');
 SELECT pg_copy_logical_replication_slot('s', 'copy');
+\set VERBOSITY default
 
 -- All of it fits in one transaction, even a read-only one.
 BEGIN READ ONLY;
