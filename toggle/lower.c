@@ -48,10 +48,11 @@ int toggle_lowering_blocked = 0;
  * call it in any transaction state, failed blocks included, so it reads no
  * catalog and cannot fail.
  *
- * "in_time" is only for the statistics: has no row been written yet?
+ * A caller that is about to write the first row passes "at_write", and has
+ * asked toggle_could_lower() itself.
  */
 static void
-apply_rule(bool in_time)
+apply_rule(bool at_write)
 {
 	/* A transaction starts at "logical", and stays there while it has no XID.
 	 */
@@ -64,7 +65,7 @@ apply_rule(bool in_time)
 	 */
 	if (!TransactionIdIsValid(MyProc->xid))
 		return;
-	if (!toggle_could_lower())
+	if (!at_write && !toggle_could_lower())
 		return;
 	pg_memory_barrier();
 
@@ -75,7 +76,7 @@ apply_rule(bool in_time)
 	if (toggle_control->writers_may_lower)
 	{
 		wal_level = WAL_LEVEL_REPLICA;
-		toggle_count_xact(in_time);
+		toggle_count_xact(at_write || XLogRecPtrIsInvalid(XactLastRecEnd));
 	}
 }
 
@@ -83,7 +84,7 @@ apply_rule(bool in_time)
 void
 toggle_lower(void)
 {
-	apply_rule(XLogRecPtrIsInvalid(XactLastRecEnd));
+	apply_rule(false);
 }
 
 /* The same before a commit or prepare, which is the last chance to count. */

@@ -91,7 +91,8 @@ watched_row(PlanState *source)
 	if (TupIsNull(row))
 		return row;
 
-	if (TransactionIdIsValid(MyProc->xid) || !toggle_could_lower())
+	if (TransactionIdIsValid(MyProc->xid) ||
+		!toggle_control->writers_may_lower)
 	{
 		toggle_lower();
 		ExecSetExecProcNode(source, watch->next_row);
@@ -169,9 +170,11 @@ toggle_watch_writes(QueryDesc *query)
 
 	visit_writers(query, find_last_id, &last_id);
 
-	watch = MemoryContextAllocZero(estate->es_query_cxt,
-								   offsetof(QueryWatch, rows) +
-									   (last_id + 1) * sizeof(RowWatch));
+	watch = MemoryContextAlloc(estate->es_query_cxt,
+							   offsetof(QueryWatch, rows) +
+								   (last_id + 1) * sizeof(RowWatch));
+	for (int id = 0; id <= last_id; id++)
+		watch->rows[id].node = NULL;
 	watch->estate = estate;
 	watch->unlink.func = unlink_query_watch;
 	watch->unlink.arg = watch;
