@@ -6,6 +6,7 @@ use List::Util qw(pairkeys);
 
 use Bench::Instructions;
 use Bench::Latency;
+use Bench::Reload;
 use Bench::Scaling;
 use Bench::Server qw(capture);
 use Bench::Throughput;
@@ -19,6 +20,7 @@ my @parts = (
 	scaling => \&Bench::Scaling::run,
 	latency => \&Bench::Latency::by_sessions,
 	crowd => \&Bench::Latency::in_a_crowd,
+	reload => \&Bench::Reload::run,
 	timeline => \&Bench::Timeline::run);
 my %parts = @parts;
 my @names = @ARGV ? map { lc } @ARGV : pairkeys @parts;
