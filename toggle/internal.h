@@ -192,6 +192,7 @@ extern List *toggle_announce_replica(List *requests, bool force);
 
 /* lock.c */
 extern void toggle_begin_transition(const ToggleTask *task);
+extern void toggle_keep_holds_out(void);
 extern void toggle_end_transition(void);
 extern bool toggle_try_transition_lock(void);
 extern void toggle_unlock_transitions(void);

@@ -87,7 +87,14 @@ set_settled(bool settled)
 	LWLockRelease(toggle_control->lock);
 }
 
-/* Wait for our turn.  Only a task that may go down keeps consumers out. */
+/* Make new holds wait for this transition, which may go down. */
+void
+toggle_keep_holds_out(void)
+{
+	set_settled(false);
+}
+
+/* Wait for our turn.  A release finds out later whether it may go down. */
 void
 toggle_begin_transition(const ToggleTask *task)
 {
@@ -100,8 +107,9 @@ toggle_begin_transition(const ToggleTask *task)
 				"cannot turn logical decoding on or off in a parallel worker"));
 
 	(void) LockAcquire(transition_lock(), ExclusiveLock, false, false);
-	if (task->kind != TASK_ENABLE && task->kind != TASK_TURN_ON)
-		set_settled(false);
+	if (task->kind != TASK_ENABLE && task->kind != TASK_TURN_ON &&
+		task->kind != TASK_RELEASE)
+		toggle_keep_holds_out();
 }
 
 void

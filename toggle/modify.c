@@ -91,12 +91,13 @@ watched_row(PlanState *source)
 	if (TupIsNull(row))
 		return row;
 
-	if (TransactionIdIsValid(MyProc->xid) ||
-		!toggle_control->writers_may_lower)
+	if (TransactionIdIsValid(MyProc->xid))
 	{
-		toggle_lower();
+		toggle_lower_for_write();
 		ExecSetExecProcNode(source, watch->next_row);
 	}
+	else if (!toggle_control->writers_may_lower)
+		ExecSetExecProcNode(source, watch->next_row);
 	else if ((target = target_of_row(watch->node, row)) != NULL)
 		toggle_intercept_write(target->ri_RelationDesc);
 	return row;

@@ -102,7 +102,15 @@ toggle_reload_init(void)
 	 * both ways and later changes only the file, so where the two agree we
 	 * take it to have come from there.
 	 */
-	if (setting->gen.source == PGC_S_ARGV &&
-		level_in_files() == toggle_level_setting)
+	if (setting->gen.source != PGC_S_ARGV)
+		return;
+	if (level_in_files() == toggle_level_setting)
 		setting->gen.source = setting->gen.reset_source = PGC_S_FILE;
+	else
+		ereport(
+			LOG,
+			errmsg(
+				"wal_level = %s on the command line overrides the configuration files",
+				toggle_level_name(toggle_level_setting)),
+			errdetail("No reload will change it."));
 }

@@ -159,6 +159,9 @@ end_of_redo(void)
 		core.rm_cleanup();
 	toggle_note_end_of_recovery();
 
+	/* A reload long ago is no reason to skip off_delay now. */
+	toggle_control->level_was_reloaded = false;
+
 	if (replaying_unannounced_wal())
 		invalidate_slots_before(PG_UINT64_MAX);
 }

@@ -46,9 +46,17 @@ toggle_shown_level(void)
 	return toggle_announced_level();
 }
 
+/*
+ * Patroni rewrites the file only if what it sees here differs from the
+ * cluster's configuration.  Shown the effective level, a standby that has
+ * replayed the change would never get it, and would go off once promoted.
+ */
 static const char *
 show_wal_level(void)
 {
+	if (application_name != NULL &&
+		strncmp(application_name, "Patroni", strlen("Patroni")) == 0)
+		return toggle_level_name(toggle_configured_level());
 	return toggle_level_name(toggle_shown_level());
 }
 

@@ -206,6 +206,10 @@ toggle_perform(ToggleTask *task, bool commit)
 	if (task->kind == TASK_SETTLE)
 		may_go_down = known && (reloaded_down ||
 								toggle_off_is_due(toggle_reasons(requests)));
+	else if (task->kind == TASK_RELEASE)
+		may_go_down = toggle_reasons(requests) == NIL;
+	if (may_go_down)
+		toggle_keep_holds_out();
 
 	/* Any ereport() or commit callback would otherwise act on a SIGTERM. */
 	HOLD_INTERRUPTS();
