@@ -328,6 +328,15 @@ for my $level (qw(replica logical))
 	$node->settles_at($level, "and a reload to $level takes effect");
 }
 
+reload_at($node, 'replica');
+$node->sql(q{SELECT logical_toggle_enable('team')});
+is( $node->sql(
+		q{SHOW wal_level; SET application_name = 'Patroni';
+		SELECT setting FROM pg_settings WHERE name = 'wal_level'}),
+	"logical\nreplica",
+	'Patroni is shown the configured level');
+$node->sql(q{SELECT logical_toggle_release('team')});
+
 # "minimal" is not left by a reload.
 $node->append_conf('postgresql.conf', 'max_wal_senders = 0');
 write_level($node, 'minimal');

@@ -197,6 +197,16 @@ $node->settles_at('replica', 'with no worker, a request rolls back');
 is(request('a') . $node->level, 'tlogical', 'or commits');
 $node->sql(q{BEGIN; SELECT logical_toggle_release('a'); ROLLBACK});
 $node->settles_at('logical', 'a release rolls back');
+request('b');
+my $releaser = $node->session;
+$releaser->sql(q{BEGIN; SELECT logical_toggle_release('b')});
+is( $node->error(
+		'IDENTIFY_SYSTEM',
+		connstr => $node->connstr('postgres') . ' options=-clock_timeout=20s',
+		replication => 'database'),
+	'',
+	'consumers do not wait for a release that leaves decoding on');
+$releaser->sql('COMMIT');
 is(release('a') . $node->level, 'treplica', 'or commits');
 
 done_testing();

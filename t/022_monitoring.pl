@@ -146,6 +146,8 @@ like($node->error("$_ logical_toggle.active = on"), qr/55P02/, "$_ cannot change
 counts('INSERT INTO t VALUES (1); INSERT INTO t VALUES (2)', '2|0', 'lowered transactions are counted');
 counts('BEGIN; INSERT INTO t VALUES (3); SAVEPOINT a; DELETE FROM t; COMMIT', '1|0', 'once each');
 counts('TABLE t; UPDATE t SET id = 0 WHERE id < 0', '0|0', 'those that write nothing are not');
+$node->sql('CREATE SEQUENCE ids START 1000');
+counts(q{INSERT INTO t VALUES (nextval('ids'))}, '1|0', 'also if a sequence logs first');
 counts(q{SELECT lo_from_bytea(0, 'x')}, '0|1', 'a write of a large object is unlowered');
 counts(q{BEGIN; SELECT lo_from_bytea(0, 'x'); INSERT INTO t VALUES (1); COMMIT},
 	'0|1', 'even if its transaction is lowered later');
