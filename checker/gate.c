@@ -4,11 +4,11 @@
  *	  Holding back the worker of a call, so that a fault can hit it.
  *
  * A transition takes about a millisecond.  To catch one, we lock a catalog
- *that its worker needs, and wait until the worker queues for it.
+ * that its worker needs, and wait until the worker queues for it.
  *
  * A worker that changes the stored request needs pg_shseclabel for that.  One
  * that does not waits for no lock once it is connected, so it is caught while
- *it connects, as it looks for its settings in pg_db_role_setting.
+ * it connects, as it looks for its settings in pg_db_role_setting.
  *
  *-------------------------------------------------------------------------
  */

@@ -6,10 +6,10 @@
  * A writer is never idle for long, so whatever one transaction leaves behind
  * in its process, the next soon clears up.  A pooled session runs a history
  * while decoding is off, and then nothing at all until a slot is consistent,
- *in that cycle or a later one.  Its first act then is a write.
+ * in that cycle or a later one.  Its first act then is a write.
  *
  * The main thread drives these sessions, one at a time, so they share one
- *range of keys and no crash comes while they work.
+ * range of keys and no crash comes while they work.
  *
  *-------------------------------------------------------------------------
  */

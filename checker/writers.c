@@ -6,8 +6,8 @@
  * Their sessions last from one crash to the next, across many toggles.
  *
  * Work that no toggle and no slot meets only slows the cycles down.  So
- *writers rest for long between histories, and the cycle prods them when it
- *matters.
+ * writers rest for long between histories, and the cycle prods them when it
+ * matters.
  *
  *-------------------------------------------------------------------------
  */

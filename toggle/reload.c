@@ -7,7 +7,7 @@
  * change its entry in the table of settings to let a reload through.  The
  * postmaster publishes the new value before it passes the signal on, so no
  * process sees the setting ahead of that.  The WAL writer then starts a
- *worker, since an idle server has no commit that would.
+ * worker, since an idle server has no commit that would.
  *
  * A server that started at "minimal" is left alone, and none may get there by
  * a reload.

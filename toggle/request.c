@@ -9,10 +9,10 @@
  * pg_upgrade leave them out.
  *
  * The provider is "logical_toggle" for the unnamed request, and otherwise
- *that, a colon and the name.  The label is "SINCE EXPIRES ROLE", with the
- *times as TimestampTz values or 0.  It is too short for TOAST, which a process
- *with no database could not read.  Any other label, such as the "enabled"
- *of 1.0, stands for a request that does not expire.
+ * that, a colon and the name.  The label is "SINCE EXPIRES ROLE", with the
+ * times as TimestampTz values or 0.  It is too short for TOAST, which a
+ * process with no database could not read.  Any other label, such as the
+ * "enabled" of 1.0, stands for a request that does not expire.
  *
  *-------------------------------------------------------------------------
  */

@@ -4,9 +4,9 @@
  *	  The wal_level setting, and our own.
  *
  * Unless "minimal" is configured, the variable wal_level stops being the
- *setting. The postmaster sets it to "logical", and every process inherits that
- *and rests there.  This is also what lets the startup process restore logical
- * slots, the background writer log running transactions in a way that
+ * setting.  The postmaster sets it to "logical", and every process inherits
+ * that and rests there.  This is also what lets the startup process restore
+ * logical slots, the background writer log running transactions in a way that
  * decoding can use, and slot synchronization start.
  *
  *-------------------------------------------------------------------------
