@@ -120,12 +120,11 @@ $two->sql("SELECT logical_toggle_release('migration')");
 is($two->level, 'replica', 'releasing it turns decoding off');
 $one->settles_at('replica', 'on the standby too');
 
-# Patroni writes the file only if some setting differs from pg_settings, where
-# wal_level already says "logical" while a request keeps decoding on.  Changing
-# a second setting with it makes Patroni write both.
+# Patroni writes the file only if a setting differs from pg_settings, so it has
+# to be shown the configured level even while a request keeps decoding on.
 $two->sql("SELECT logical_toggle_enable('migration')");
 $one->settles_at('logical', 'a request turns it on again');
-$two->configure(wal_level => 'logical', 'site.wal_level' => 'logical');
+$two->configure(wal_level => 'logical');
 wait_for_setting('logical');
 $two->sql("SELECT logical_toggle_release('migration')");
 is(reasons($two), 'setting', 'the setting takes over from the request');

@@ -67,8 +67,10 @@ sub spawn
 	my ($self, $program, $config) = @_;
 	my $file = $self->basedir . "/$program.yml";
 
-	# Settings in the environment would outrank the file.
-	local %ENV = map { $_ => $ENV{$_} } grep { !/^PATRONI/ } keys %ENV;
+	# Settings in the environment would outrank the file, and the harness's
+	# PGAPPNAME the application_name by which the server knows Patroni.
+	local %ENV =
+	  map { $_ => $ENV{$_} } grep { !/^(?:PATRONI|PGAPPNAME)/ } keys %ENV;
 
 	append_to_file($file, JSON::PP->new->pretty->encode($config));
 	push @daemons,
