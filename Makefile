@@ -33,5 +33,5 @@ $(OBJS): $(call sources,*.h toggle/*.h decoder/*.h) | object-directories
 object-directories:
 	@$(MKDIR_P) toggle decoder
 
-include $(HERE)t/tests.mk
+include $(sort $(wildcard $(HERE)*/*.mk))
 include $(HERE)dist.mk
