@@ -8,11 +8,8 @@
 #ifndef LOGICAL_TOGGLE_COMPAT_H
 #define LOGICAL_TOGGLE_COMPAT_H
 
-#if PG_VERSION_NUM < 150000
-#error "logical_toggle needs PostgreSQL 15 to 18"
-#elif PG_VERSION_NUM >= 190000
-#error                                                                        \
-	"logical_toggle needs PostgreSQL 15 to 18; later versions switch the WAL level in core"
+#if PG_VERSION_NUM < 150000 || PG_VERSION_NUM >= 200000
+#error "logical_toggle needs PostgreSQL 15 to 19"
 #endif
 
 #include <signal.h>
@@ -29,6 +26,43 @@
 #define SQL_FUNCTION(name)                                                    \
 	extern PGDLLEXPORT Datum name(PG_FUNCTION_ARGS);                          \
 	PG_FUNCTION_INFO_V1(name)
+
+/* From 19 core switches the level, and toggle/builtin.c says what we add. */
+#if PG_VERSION_NUM >= 190000
+
+#include "access/xlog.h"
+#include "catalog/pg_database_d.h"
+#include "storage/proc.h"
+
+#define announced_level(control_file)                                         \
+	(IsLogicalDecodingEnabled() ? WAL_LEVEL_LOGICAL :                         \
+								  Min(wal_level, WAL_LEVEL_REPLICA))
+#define CONFIGURE_REPLICA "Set wal_level = replica and restart the server."
+
+#define PLACEHOLDER_SLOT "logical_toggle_request"
+#define slot_is_placeholder(slot)                                             \
+	((slot)->data.database == Template0DbOid &&                               \
+	 strcmp(NameStr((slot)->data.name), PLACEHOLDER_SLOT) == 0)
+
+#define SLOT_ARRAY_SIZE (max_replication_slots + max_repack_replication_slots)
+
+/* The PID of the process that has acquired a slot, or 0 */
+#define slot_owner(slot)                                                      \
+	((slot)->active_proc == INVALID_PROC_NUMBER ?                             \
+		 0 :                                                                  \
+		 GetPGProcByNumber((slot)->active_proc)->pid)
+
+#else
+
+#define announced_level(control_file)                                         \
+	(*(volatile int *) &(control_file)->wal_level)
+#define CONFIGURE_REPLICA                                                     \
+	"Set wal_level = replica and reload the configuration."
+#define slot_is_placeholder(slot) false
+#define SLOT_ARRAY_SIZE max_replication_slots
+#define slot_owner(slot) ((slot)->active_pid)
+
+#endif
 
 /* Memory for a check hook's "extra", or NULL */
 #if PG_VERSION_NUM >= 160000

@@ -42,16 +42,8 @@ _PG_init(void)
 	toggle_control_init();
 	toggle_setting_init();
 
-	if (toggle_configured_level() == WAL_LEVEL_MINIMAL)
-		return;
-
-	toggle_reload_init();
-	toggle_replay_init();
-	toggle_reader_init();
-	toggle_intercept_init();
-	toggle_statement_init();
-	toggle_hold_init();
-	toggle_events_init();
+	if (toggle_configured_level() != WAL_LEVEL_MINIMAL)
+		toggle_hooks_init();
 }
 
 static void
@@ -83,8 +75,7 @@ refuse_at(int level, const char *verb)
 				   toggle_level_name(level)),
 			level == WAL_LEVEL_MINIMAL ?
 				errhint("Set wal_level = replica and restart the server.") :
-				errhint(
-					"Set wal_level = replica and reload the configuration."));
+				errhint(CONFIGURE_REPLICA));
 }
 
 /* Newer minor releases load only the output plugins that the DBA lists. */

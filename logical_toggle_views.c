@@ -137,13 +137,14 @@ Datum
 logical_toggle_get_stats(PG_FUNCTION_ARGS)
 {
 	Datum values[5];
-	bool nulls[5] = {false};
+	bool nulls[5];
 	Interval time_on = {0};
 	ToggleStats stats;
 
 	toggle_require_preloading();
 	stats = toggle_stats();
 	time_on.time = stats.microseconds_on;
+	memset(nulls, !stats.counted, sizeof(nulls));
 
 	values[0] = Int64GetDatum(stats.lowered_xacts);
 	values[1] = Int64GetDatum(stats.unlowered_xacts);

@@ -76,9 +76,19 @@ announce(WalLevel level)
 	toggle_note_announcement(lsn);
 }
 
-/* Returns whether the level changed. */
+/* Do these reasons, which are all there are, call for a transition now? */
 bool
-toggle_announce_logical(void)
+toggle_level_is_wrong(List *reasons)
+{
+	return toggle_is_on() ? toggle_off_is_due(reasons) : reasons != NIL;
+}
+
+/*
+ * Be on, and return whether the level changed.  It matters only to builtin.c
+ * for which reasons, and whether the list of them is complete.
+ */
+bool
+toggle_announce_logical(List *reasons, bool complete)
 {
 	toggle_restart_off_delay();
 	if (toggle_is_on())

@@ -12,6 +12,7 @@
 #include "storage/shmem.h"
 #include "utils/timestamp.h"
 
+#include "compat.h"
 #include "toggle/internal.h"
 
 #define CONTROL_NAME "logical_toggle"
@@ -21,7 +22,7 @@ ToggleControl *toggle_control = NULL;
 /* Core's copy of pg_control in shared memory; its own pointer is static. */
 ControlFileData *toggle_control_file = NULL;
 
-/* This process's value of the wal_level setting; see setting.c. */
+/* This process's value of the wal_level setting; see level.c. */
 int toggle_level_setting;
 
 static shmem_request_hook_type next_shmem_request;
@@ -50,7 +51,17 @@ toggle_configured_level(void)
 int
 toggle_announced_level(void)
 {
-	return *(volatile int *) &toggle_control_file->wal_level;
+	return announced_level(toggle_control_file);
+}
+
+const char *
+toggle_level_name(int level)
+{
+	static const char *const names[] = {[WAL_LEVEL_MINIMAL] = "minimal",
+										[WAL_LEVEL_REPLICA] = "replica",
+										[WAL_LEVEL_LOGICAL] = "logical"};
+
+	return names[level];
 }
 
 static void
@@ -68,7 +79,6 @@ initialize_control(void)
 		pg_atomic_init_u64(&toggle_control->backends[i].lowered_xacts, 0);
 		pg_atomic_init_u64(&toggle_control->backends[i].unlowered_xacts, 0);
 	}
-	toggle_mark_unused_slots();
 }
 
 static void

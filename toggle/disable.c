@@ -198,7 +198,8 @@ drop_logical_slots(Disable *call)
 
 		LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
 		SpinLockAcquire(&slot->mutex);
-		logical = slot->in_use && SlotIsLogical(slot);
+		logical =
+			slot->in_use && SlotIsLogical(slot) && !slot_is_placeholder(slot);
 		data = slot->data;
 		SpinLockRelease(&slot->mutex);
 		LWLockRelease(ReplicationSlotControlLock);

@@ -122,7 +122,7 @@ typedef struct ToggleControl
 /* Each file calls only into those that come before it here. */
 
 /* slots.c */
-extern void toggle_mark_unused_slots(void);
+extern void toggle_slots_init(void);
 extern bool toggle_slot_needs_decoding(ReplicationSlot *slot);
 extern bool toggle_slots_need_decoding(void);
 
@@ -140,6 +140,9 @@ extern void toggle_note_end_of_recovery(void);
 /* setting.c */
 extern bool toggle_auto_enable;
 extern int toggle_off_delay;
+
+/* level.c */
+extern void toggle_level_init(void);
 extern int toggle_shown_level(void);
 
 /* lower.c */
@@ -151,6 +154,7 @@ extern void toggle_restore_level(void);
 extern int toggle_lowering_blocked;
 
 /* intercept.c */
+extern void toggle_intercept_init(void);
 extern void toggle_set_intercepted(Relation table, bool on);
 extern void toggle_intercept_write(Relation table);
 extern void toggle_stop_intercepting(void);
@@ -187,7 +191,8 @@ extern void toggle_refuse_disable(List *reasons);
 
 /* announce.c */
 extern int toggle_level_in_record(XLogReaderState *record);
-extern bool toggle_announce_logical(void);
+extern bool toggle_level_is_wrong(List *reasons);
+extern bool toggle_announce_logical(List *reasons, bool complete);
 extern List *toggle_announce_replica(List *requests, bool force);
 
 /* lock.c */
@@ -221,10 +226,18 @@ extern void toggle_keep_house(void (*work)(void));
 extern void toggle_look_at_level(void);
 
 /* hold.c */
+extern void toggle_hold_init(void);
 extern void toggle_hold_for_connection(void);
 extern void toggle_release_creation_hold(void);
 
 /* replay.c */
+extern void toggle_replay_init(void);
 extern void toggle_check_slots_after_start(void);
+
+/* reload.c, reader.c, statement.c and events.c, for hooks.c */
+extern void toggle_reload_init(void);
+extern void toggle_reader_init(void);
+extern void toggle_statement_init(void);
+extern void toggle_events_init(void);
 
 #endif /* TOGGLE_INTERNAL_H */

@@ -359,11 +359,15 @@ read_slot(const char *name, bool allow_active)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("replication slot \"%s\" has been invalidated", name),
 				errdetail("What it had pending can no longer be read."));
-	if (!allow_active && slot->active_pid != 0 &&
-		slot->active_pid != MyProcPid)
+	if (!allow_active && slot_owner(slot) != 0 &&
+		slot_owner(slot) != MyProcPid)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("replication slot \"%s\" is active for PID %d", name,
-					   (int) slot->active_pid));
+					   (int) slot_owner(slot)));
+
+	/* It is owed nothing, wherever the WAL ends. */
+	if (slot_is_placeholder(slot))
+		slot->data.restart_lsn = slot->data.confirmed_flush = FUTURE;
 	return &slot->data;
 }
 

@@ -91,7 +91,7 @@ static const ReasonClass classes[REASON_KINDS] = {
 	[REASON_SETTING] = {
 		"setting", TURNS_ON_ALWAYS, KEEPS_ON_ALWAYS, describe_setting,
 		"wal_level = logical in the configuration",
-		"Set wal_level = replica and reload the configuration."},
+		CONFIGURE_REPLICA},
 	[REASON_SLOT] = {
 		"slot", TURNS_ON_ALWAYS, KEEPS_ON_ALWAYS, describe_slot,
 		"a logical slot exists, by the server",
@@ -157,7 +157,7 @@ add_slot(List *reasons, ReplicationSlot *slot)
 	reason.kind = SlotIsLogical(slot) ? REASON_SLOT : REASON_STANDBY;
 	reason.name = slot->data.name;
 	reason.database = slot->data.database;
-	reason.pid = SlotIsLogical(slot) ? slot->active_pid : 0;
+	reason.pid = SlotIsLogical(slot) ? slot_owner(slot) : 0;
 	reason.ends_with_pid = slot->data.persistency != RS_PERSISTENT;
 	reason.restart_lsn = slot->data.restart_lsn;
 
@@ -206,7 +206,7 @@ toggle_reasons(List *requests)
 	LWLockRelease(toggle_control->lock);
 
 	LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
-	for (int i = 0; i < max_replication_slots; i++)
+	for (int i = 0; i < SLOT_ARRAY_SIZE; i++)
 	{
 		ReplicationSlot *slot = &ReplicationSlotCtl->replication_slots[i];
 

@@ -55,14 +55,10 @@ static bool
 level_may_be_wrong(void)
 {
 	List *requests;
-	List *reasons;
 
-	if (!toggle_control->settled || toggle_control->level_was_reloaded ||
-		!toggle_recall_requests(&requests))
-		return true;
-
-	reasons = toggle_reasons(requests);
-	return toggle_is_on() ? toggle_off_is_due(reasons) : reasons != NIL;
+	return !toggle_control->settled || toggle_control->level_was_reloaded ||
+		   !toggle_recall_requests(&requests) ||
+		   toggle_level_is_wrong(toggle_reasons(requests));
 }
 
 /* Call before a commit, in any process.  Never fails its transaction. */

@@ -17,18 +17,34 @@
  */
 #include "postgres.h"
 
+#include "storage/ipc.h"
+
 #include "compat.h"
 #include "toggle/internal.h"
 
 #define NEVER_USED '*'
 
-/* Call on new shared memory, before the slots are restored. */
-void
-toggle_mark_unused_slots(void)
+static shmem_startup_hook_type next_shmem_startup;
+
+/* The slots are restored after this. */
+static void
+mark_unused_slots(void)
 {
+	if (next_shmem_startup)
+		next_shmem_startup();
+	if (IsUnderPostmaster)
+		return;
+
 	for (int i = 0; i < max_replication_slots; i++)
 		NameStr(ReplicationSlotCtl->replication_slots[i].data.name)[0] =
 			NEVER_USED;
+}
+
+void
+toggle_slots_init(void)
+{
+	next_shmem_startup = shmem_startup_hook;
+	shmem_startup_hook = mark_unused_slots;
 }
 
 /*
@@ -43,11 +59,11 @@ toggle_slot_needs_decoding(ReplicationSlot *slot)
 {
 	bool needs;
 
-	if (!slot->in_use || !SlotIsLogical(slot))
+	if (!slot->in_use || !SlotIsLogical(slot) || slot_is_placeholder(slot))
 		return false;
 
 	SpinLockAcquire(&slot->mutex);
-	needs = !slot_is_invalidated(slot) || slot->active_pid != 0 || slot->dirty;
+	needs = !slot_is_invalidated(slot) || slot_owner(slot) != 0 || slot->dirty;
 	SpinLockRelease(&slot->mutex);
 	return needs;
 }

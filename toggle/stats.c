@@ -80,6 +80,7 @@ toggle_stats(void)
 
 	LWLockAcquire(toggle_control->lock, LW_SHARED);
 	stats = toggle_control->stats;
+	stats.counted = true;
 	if (toggle_is_on())
 		stats.microseconds_on += Max(now - toggle_control->on_since, 0);
 	LWLockRelease(toggle_control->lock);

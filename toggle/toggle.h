@@ -44,6 +44,7 @@ typedef struct ToggleReason
 /* What has happened since the server started. */
 typedef struct ToggleStats
 {
+	bool counted; /* if not, none of it is known */
 	uint64 lowered_xacts;
 	uint64 unlowered_xacts;
 	uint64 transitions_up;
@@ -56,13 +57,7 @@ typedef struct ToggleStats
 /* For _PG_init(), which calls them in this order. */
 extern void toggle_control_init(void);
 extern void toggle_setting_init(void);
-extern void toggle_reload_init(void);
-extern void toggle_replay_init(void);
-extern void toggle_reader_init(void);
-extern void toggle_intercept_init(void);
-extern void toggle_statement_init(void);
-extern void toggle_hold_init(void);
-extern void toggle_events_init(void);
+extern void toggle_hooks_init(void);
 
 /* Only these two work without preloading. */
 extern void toggle_require_preloading(void);

@@ -114,8 +114,8 @@ change_requests(ToggleTask *task, bool in_worker)
 
 /* Returns whether the level changed, and sets *reasons to what keeps it on. */
 static bool
-change_level(const ToggleTask *task, List *requests, bool may_go_down,
-			 List **reasons)
+change_level(const ToggleTask *task, List *requests, bool known,
+			 bool may_go_down, List **reasons)
 {
 	bool force = task->kind == TASK_FORCE_DISABLE;
 	bool disables = force || task->kind == TASK_DISABLE;
@@ -132,7 +132,7 @@ change_level(const ToggleTask *task, List *requests, bool may_go_down,
 	if (disables && *reasons != NIL)
 		toggle_refuse_disable(*reasons);
 	return (*reasons != NIL || task->kind == TASK_TURN_ON) &&
-		   toggle_announce_logical();
+		   toggle_announce_logical(*reasons, known);
 }
 
 /* "reloaded_down" is for a task of the server's that follows such a reload. */
@@ -213,7 +213,8 @@ toggle_perform(ToggleTask *task, bool commit)
 
 	/* Any ereport() or commit callback would otherwise act on a SIGTERM. */
 	HOLD_INTERRUPTS();
-	task->level_changed = change_level(task, requests, may_go_down, &reasons);
+	task->level_changed =
+		change_level(task, requests, known, may_go_down, &reasons);
 	if (commit)
 		CommitTransactionCommand();
 	if (!toggle_request_is_uncommitted())
