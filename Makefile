@@ -12,8 +12,8 @@ PG_CONFIG ?= pg_config
 PG_MAJOR := $(shell $(PG_CONFIG) --version | sed 's/[^0-9]*\([0-9]*\).*/\1/')
 
 # From 19 core switches the level, and builtin.c stands in for these.
-HOOKS = announce copy ddl events hold hooks intercept level lower modify \
-	reader reload replay statement stats
+HOOKS = announce copy ddl events gate hold hooks intercept level lower modify \
+	owed published reader reload replay saving spare statement stats
 LEFT_OUT = $(if $(filter 15 16 17 18,$(PG_MAJOR)),builtin,$(HOOKS))
 
 OBJS = $(filter-out $(LEFT_OUT:%=toggle/%.o), \

@@ -86,6 +86,16 @@ find_setting(const char *name)
 #endif
 }
 
+/* Can RelationGetIndexAttrBitmap() answer from the relcache entry alone? */
+#if PG_VERSION_NUM >= 160000
+#define index_bitmaps_are_valid(table) ((table)->rd_attrsvalid)
+#else
+#define index_bitmaps_are_valid(table) ((table)->rd_indexattr != NULL)
+#endif
+#define index_attributes_are_loaded(table)                                    \
+	(index_bitmaps_are_valid(table) || !(table)->rd_rel->relhasindex ||       \
+	 ((table)->rd_indexvalid && (table)->rd_indexlist == NIL))
+
 /* What a table's tuple_update() reports about its indexes */
 #if PG_VERSION_NUM >= 160000
 #define UpdateIndexes TU_UpdateIndexes

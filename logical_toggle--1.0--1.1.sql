@@ -48,7 +48,8 @@ CREATE FUNCTION logical_toggle_get_stats(
     OUT unlowered_xacts bigint,
     OUT transitions_up bigint,
     OUT transitions_down bigint,
-    OUT time_on interval)
+    OUT time_on interval,
+    OUT spared_rows bigint)
 RETURNS record
 AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL RESTRICTED;
 
@@ -60,11 +61,23 @@ CREATE VIEW logical_toggle_stats AS SELECT * FROM logical_toggle_get_stats();
 COMMENT ON VIEW logical_toggle_stats IS
 'what logical_toggle has done since the server started';
 
+CREATE FUNCTION logical_toggle_spared(relation regclass, OUT spared boolean, OUT reason text)
+RETURNS record
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT VOLATILE PARALLEL RESTRICTED;
+
+COMMENT ON FUNCTION logical_toggle_spared(regclass) IS
+'whether logical_toggle.published_only spares the rows of a table, and if not, why';
+
 REVOKE ALL ON FUNCTION
     logical_toggle_enable(name, interval),
     logical_toggle_release(name),
     logical_toggle_get_reasons(),
-    logical_toggle_get_stats()
+    logical_toggle_get_stats(),
+    logical_toggle_spared(regclass)
 FROM PUBLIC;
-GRANT EXECUTE ON FUNCTION logical_toggle_get_reasons(), logical_toggle_get_stats() TO pg_monitor;
+GRANT EXECUTE ON FUNCTION
+    logical_toggle_get_reasons(),
+    logical_toggle_get_stats(),
+    logical_toggle_spared(regclass)
+TO pg_monitor;
 GRANT SELECT ON logical_toggle_reasons, logical_toggle_stats TO pg_monitor;

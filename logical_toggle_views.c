@@ -1,13 +1,15 @@
 /*-------------------------------------------------------------------------
  *
  * logical_toggle_views.c
- *	  The SQL functions that only report: the status and the two views.
+ *	  The SQL functions that only report: the status, the two views, and
+ *	  whether a table is spared.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/relation.h"
 #include "access/xlog.h"
 #include "catalog/pg_type.h"
 #include "commands/dbcommands.h"
@@ -23,6 +25,7 @@
 SQL_FUNCTION(logical_toggle_status);
 SQL_FUNCTION(logical_toggle_get_reasons);
 SQL_FUNCTION(logical_toggle_get_stats);
+SQL_FUNCTION(logical_toggle_spared);
 
 static Datum
 make_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls)
@@ -136,8 +139,8 @@ logical_toggle_get_reasons(PG_FUNCTION_ARGS)
 Datum
 logical_toggle_get_stats(PG_FUNCTION_ARGS)
 {
-	Datum values[5];
-	bool nulls[5];
+	Datum values[6];
+	bool nulls[6];
 	Interval time_on = {0};
 	ToggleStats stats;
 
@@ -151,5 +154,29 @@ logical_toggle_get_stats(PG_FUNCTION_ARGS)
 	values[2] = Int64GetDatum(stats.transitions_up);
 	values[3] = Int64GetDatum(stats.transitions_down);
 	values[4] = IntervalPGetDatum(&time_on);
+	values[5] = Int64GetDatum(stats.spared_rows);
+	return make_row(fcinfo, values, nulls);
+}
+
+/* Like core's size functions, this gives null for a table that is gone. */
+Datum
+logical_toggle_spared(PG_FUNCTION_ARGS)
+{
+	Datum values[2] = {0};
+	bool nulls[2] = {false};
+	Relation table;
+	const char *why_not;
+
+	toggle_require_preloading();
+	table = try_relation_open(PG_GETARG_OID(0), AccessShareLock);
+	if (table == NULL)
+		PG_RETURN_NULL();
+	why_not = toggle_why_not_spared(table);
+	relation_close(table, AccessShareLock);
+
+	values[0] = BoolGetDatum(why_not == NULL);
+	nulls[1] = why_not == NULL;
+	if (why_not != NULL)
+		values[1] = CStringGetTextDatum(why_not);
 	return make_row(fcinfo, values, nulls);
 }

@@ -159,6 +159,12 @@ toggle_stats(void)
 	return (ToggleStats){.counted = false};
 }
 
+const char *
+toggle_why_not_spared(Relation table)
+{
+	return "no rows are spared on PostgreSQL 19";
+}
+
 /* A slot turns decoding on by itself here, so nobody has a hold. */
 void
 toggle_release_creation_hold(void)

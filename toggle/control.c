@@ -78,6 +78,7 @@ initialize_control(void)
 	{
 		pg_atomic_init_u64(&toggle_control->backends[i].lowered_xacts, 0);
 		pg_atomic_init_u64(&toggle_control->backends[i].unlowered_xacts, 0);
+		pg_atomic_init_u64(&toggle_control->backends[i].spared_rows, 0);
 	}
 }
 

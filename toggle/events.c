@@ -54,6 +54,7 @@ at_transaction_event(XactEvent event, void *arg)
 	/* However the transaction has ended, the next one starts at "logical". */
 	Assert(!TransactionIdIsValid(MyProc->xid));
 	toggle_restore_level();
+	toggle_forget_sparing();
 	toggle_release_creation_hold();
 	toggle_forget_uncommitted_request(TopSubTransactionId);
 }

@@ -3,22 +3,24 @@
  * evidence.c
  *	  Telling from the WAL alone that a transaction was lowered.
  *
- * Writers leave no mark of ours, so this costs no WAL and works on WAL of any
- * age.  It goes by what core always writes at "logical":
+ * A lowered writer leaves no mark, so this costs no WAL and works on WAL of
+ *any age.  It goes by what core always writes at "logical":
  *
  * - A commit record names its database.
  * - An insert or update of a user table carries the new row.
  * - A change to a catalog directly follows a NEW_CID record for that catalog.
  *
- * The one exception is a TOAST row that VACUUM FULL or CLUSTER copies into a
- * file that the same transaction has created.
+ * One exception is a TOAST row that VACUUM FULL or CLUSTER copies into a file
+ * that the same transaction has created.  The other is an update that follows
+ * the marker of spare.c, which owed.c judges by its table.
  *
  * A delete from a user table proves nothing here: it is as bare at "logical"
  * if the table has no replica identity.  reader.c has the catalogs for that.
  *
- * Reading may start between a NEW_CID record and its change, or within a
- * rewrite.  The transaction that is then wrongly accused began before the
- * slot's restart_lsn, so it ends before anything that the slot must deliver.
+ * Reading may start between a NEW_CID record and its change, within a rewrite,
+ * or after a marker.  The transaction that is then wrongly accused began
+ * before the slot's restart_lsn, so it ends before anything that the slot must
+ * deliver.
  *
  *-------------------------------------------------------------------------
  */
@@ -44,6 +46,7 @@ typedef struct Xact
 {
 	TransactionId xid;
 	bool lowered;	  /* has it written a record that proves so? */
+	bool spares;	  /* has it written a marker? */
 	Oid database;	  /* InvalidOid until a record shows it */
 	Oid catalog_file; /* named by a NEW_CID whose change is yet to come */
 	List *new_files;
@@ -221,23 +224,40 @@ may_be_rewritten_toast(const Xact *xact, XLogReaderState *record)
 	return false;
 }
 
+/* Could this bare change to a user table have been written in a window? */
 static bool
+may_be_spared(const Xact *xact, XLogReaderState *record)
+{
+	uint8 operation = XLogRecGetInfo(record) & XLOG_HEAP_OPMASK;
+
+	if (!xact->spares || XLogRecGetRmid(record) != RM_HEAP_ID)
+		return false;
+
+	/* The other kind of delete takes back a speculative insertion. */
+	if (operation == XLOG_HEAP_DELETE)
+		return !(((xl_heap_delete *) XLogRecGetData(record))->flags &
+				 XLH_DELETE_IS_SUPER);
+	return operation != XLOG_HEAP_INSERT;
+}
+
+static Finding
 add_heap_record(Evidence *evidence, XLogReaderState *record)
 {
 	bool is_heap = XLogRecGetRmid(record) == RM_HEAP_ID;
 	uint8 operation = XLogRecGetInfo(record) & XLOG_HEAP_OPMASK;
 	bool deletes = is_heap && operation == XLOG_HEAP_DELETE;
 	bool proof;
+	bool spared = false;
 	Xact *xact;
 
 	if (!is_heap && operation == XLOG_HEAP2_NEW_CID)
 	{
 		xact_of(evidence, record)->catalog_file =
 			new_cid_file_number((xl_heap_new_cid *) XLogRecGetData(record));
-		return false;
+		return FOUND_NOTHING;
 	}
 	if (!deletes && !writes_new_row(record))
-		return false;
+		return FOUND_NOTHING;
 	if (deletes ? ((xl_heap_delete *) XLogRecGetData(record))->flags &
 					  XLH_DELETE_CONTAINS_OLD :
 				  toggle_record_has_new_row(record))
@@ -245,7 +265,7 @@ add_heap_record(Evidence *evidence, XLogReaderState *record)
 		/* A user catalog table has both a NEW_CID record and the row. */
 		if ((xact = find_xact(evidence, XLogRecGetXid(record))) != NULL)
 			xact->catalog_file = InvalidOid;
-		return false;
+		return FOUND_NOTHING;
 	}
 
 	xact = xact_of(evidence, record);
@@ -253,6 +273,8 @@ add_heap_record(Evidence *evidence, XLogReaderState *record)
 		xact->database = record_database(record);
 
 	if (xact->catalog_file == record_file_number(record))
+		proof = false;
+	else if ((spared = may_be_spared(xact, record)))
 		proof = false;
 	else if (deletes)
 	{
@@ -265,16 +287,16 @@ add_heap_record(Evidence *evidence, XLogReaderState *record)
 
 	xact->catalog_file = InvalidOid;
 	xact->lowered |= proof;
-	return proof;
+	if (spared)
+		return FOUND_SPARED_ROW;
+	return proof ? FOUND_LOWERED_ROW : FOUND_NOTHING;
 }
 
 /*
- * Take in the next record.  Returns whether it is a change to a row that was
- * written at "replica".
- *
- * A commit or abort makes us forget the transaction, so ask about it first.
+ * Take in the next record.  A commit or abort makes us forget the transaction,
+ * so ask about it first.
  */
-bool
+Finding
 toggle_evidence_add(Evidence *evidence, XLogReaderState *record)
 {
 	uint8 info = XLogRecGetInfo(record) & ~XLR_INFO_MASK;
@@ -285,6 +307,11 @@ toggle_evidence_add(Evidence *evidence, XLogReaderState *record)
 		case RM_HEAP_ID:
 		case RM_HEAP2_ID:
 			return add_heap_record(evidence, record);
+		case RM_XLOG_ID:
+			if (info != XLOG_SPARING_MARKER)
+				break;
+			xact_of(evidence, record)->spares = true;
+			return FOUND_MARKER;
 		case RM_SMGR_ID:
 			if (info == XLOG_SMGR_CREATE &&
 				TransactionIdIsValid(XLogRecGetXid(record)))
@@ -305,7 +332,16 @@ toggle_evidence_add(Evidence *evidence, XLogReaderState *record)
 				forget_xact(evidence, end.subxacts[i]);
 			break;
 	}
-	return false;
+	return FOUND_NOTHING;
+}
+
+/* Has this transaction or subtransaction written a marker? */
+bool
+toggle_evidence_of_sparing(Evidence *evidence, TransactionId xid)
+{
+	const Xact *xact = find_xact(evidence, xid);
+
+	return xact != NULL && xact->spares;
 }
 
 /*

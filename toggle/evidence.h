@@ -11,6 +11,22 @@
 #include "access/xlogreader.h"
 #include "utils/hsearch.h"
 
+/*
+ * The marker of spare.c: a record of the XLOG resource manager, with a code
+ * that core has not used since PostgreSQL 11.  It holds one zero byte, as no
+ * record may be empty.
+ */
+#define XLOG_SPARING_MARKER 0xC0
+
+/* What a record shows */
+typedef enum Finding
+{
+	FOUND_NOTHING,
+	FOUND_LOWERED_ROW, /* a change that proves its transaction lowered */
+	FOUND_MARKER,
+	FOUND_SPARED_ROW /* an update or delete without its row, after a marker */
+} Finding;
+
 /* A commit, abort or prepare record. */
 typedef struct XactEnd
 {
@@ -35,9 +51,11 @@ extern bool toggle_parse_xact_end(XLogReaderState *record, XactEnd *end);
 extern bool toggle_record_has_new_row(XLogReaderState *record);
 
 extern Evidence toggle_evidence_create(MemoryContext context);
-extern bool toggle_evidence_add(Evidence *evidence, XLogReaderState *record);
+extern Finding toggle_evidence_add(Evidence *evidence,
+								   XLogReaderState *record);
 extern bool toggle_evidence_against(Evidence *evidence, TransactionId xid,
 									Oid *database);
+extern bool toggle_evidence_of_sparing(Evidence *evidence, TransactionId xid);
 extern bool toggle_evidence_at_end(Evidence *evidence, const XactEnd *end,
 								   Oid *database);
 

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * intercept.c
- *	  Lowering a transaction at its first write to a given table.
+ *	  Getting a rule in just before a write to a given table.
  *
  * The rule needs an XID, and the saving needs the rule to run before the first
  * write.  But an XID that is taken any earlier than core would take it could
@@ -12,7 +12,8 @@
  * Heap's write functions take the XID before they do anything else, so the
  * call to one of them is the right moment.  Core has no hook there.  We point
  * the table's relcache entry at a copy of heap's routine, whose write
- * functions put the pointer back, apply the rule, and carry on.
+ * functions put the pointer back, apply the rule, and carry on.  The same
+ * place serves for the window of spare.c, around an update or a delete.
  *
  * Other code may compare that pointer with heap's, so it must not outlast the
  * statement.  If it goes back before the write, as it does when the entry is
@@ -95,14 +96,44 @@ multi_insert(Relation table, TupleTableSlot **rows, int nrows, CommandId cid,
 	heap->multi_insert(table, rows, nrows, cid, options, bulk);
 }
 
+/*
+ * After a conflict, core may try again with the row's newest version.  Only
+ * whoever "awaited" this write can be relied on to end that interception.
+ */
+static void
+after_window(Relation table, TM_Result result, bool awaited)
+{
+	if (result == TM_Ok)
+		toggle_count_spared_row();
+	else if (awaited)
+		toggle_intercept_write(table);
+}
+
 static TM_Result
 tuple_delete(Relation table, ItemPointer tid, CommandId cid, Snapshot snapshot,
 			 Snapshot crosscheck, bool wait, TM_FailureData *failure,
 			 bool changing_partition)
 {
+	const bool awaited = table == intercepted;
+	TM_Result result;
+
 	before_write(table);
-	return heap->tuple_delete(table, tid, cid, snapshot, crosscheck, wait,
-							  failure, changing_partition);
+	if (!toggle_published_only || !toggle_open_window(table, tid, NULL))
+		return heap->tuple_delete(table, tid, cid, snapshot, crosscheck, wait,
+								  failure, changing_partition);
+
+	PG_TRY();
+	{
+		result = heap->tuple_delete(table, tid, cid, snapshot, crosscheck,
+									wait, failure, changing_partition);
+	}
+	PG_FINALLY();
+	{
+		toggle_restore_level();
+	}
+	PG_END_TRY();
+	after_window(table, result, awaited);
+	return result;
 }
 
 static TM_Result
@@ -111,9 +142,26 @@ tuple_update(Relation table, ItemPointer tid, TupleTableSlot *row,
 			 TM_FailureData *failure, LockTupleMode *lock_mode,
 			 UpdateIndexes *update_indexes)
 {
+	const bool awaited = table == intercepted;
+	TM_Result result;
+
 	before_write(table);
-	return heap->tuple_update(table, tid, row, cid, snapshot, crosscheck, wait,
-							  failure, lock_mode, update_indexes);
+	if (!toggle_published_only || !toggle_open_window(table, tid, row))
+		return heap->tuple_update(table, tid, row, cid, snapshot, crosscheck,
+								  wait, failure, lock_mode, update_indexes);
+
+	PG_TRY();
+	{
+		result = heap->tuple_update(table, tid, row, cid, snapshot, crosscheck,
+									wait, failure, lock_mode, update_indexes);
+	}
+	PG_FINALLY();
+	{
+		toggle_restore_level();
+	}
+	PG_END_TRY();
+	after_window(table, result, awaited);
+	return result;
 }
 
 /*

@@ -11,6 +11,7 @@
 #define TOGGLE_INTERNAL_H
 
 #include "access/xlog.h"
+#include "catalog/objectaccess.h"
 #include "catalog/pg_control.h"
 #include "executor/execdesc.h"
 #include "miscadmin.h"
@@ -62,6 +63,7 @@ typedef struct ToggleBackend
 	/* Only that backend writes these, and "hold" keeps the next ones away. */
 	pg_atomic_uint64 lowered_xacts;
 	pg_atomic_uint64 unlowered_xacts;
+	pg_atomic_uint64 spared_rows;
 
 	ToggleReason hold; /* in use if its pid is set; under the control lock */
 } ToggleBackend;
@@ -117,6 +119,17 @@ typedef struct ToggleControl
 #define toggle_my_backend()                                                   \
 	(&toggle_control->backends[MyProc - ProcGlobal->allProcs])
 
+/* What writing one row at "replica" comes to */
+typedef enum RowSaving
+{
+	SAVING_UNSAFE,
+	SAVING_SMALL,
+	SAVING_REPAYS_MARKER
+} RowSaving;
+
+#define slot_uses_pgoutput(slot)                                              \
+	(strncmp(NameStr((slot)->data.plugin), "pgoutput", NAMEDATALEN) == 0)
+
 #define toggle_is_on() (toggle_announced_level() == WAL_LEVEL_LOGICAL)
 
 /* Each file calls only into those that come before it here. */
@@ -125,6 +138,7 @@ typedef struct ToggleControl
 extern void toggle_slots_init(void);
 extern bool toggle_slot_needs_decoding(ReplicationSlot *slot);
 extern bool toggle_slots_need_decoding(void);
+extern bool toggle_find_slot_of_other_plugin(NameData *name);
 
 /* control.c */
 extern ToggleControl *toggle_control; /* NULL unless preloaded */
@@ -133,6 +147,7 @@ extern int toggle_level_setting;
 
 /* stats.c */
 extern void toggle_count_xact(bool lowered);
+extern void toggle_count_spared_row(void);
 extern void toggle_leave_xact_uncounted(void);
 extern void toggle_note_announcement(XLogRecPtr lsn);
 extern void toggle_note_end_of_recovery(void);
@@ -140,6 +155,7 @@ extern void toggle_note_end_of_recovery(void);
 /* setting.c */
 extern bool toggle_auto_enable;
 extern int toggle_off_delay;
+extern bool toggle_published_only;
 
 /* level.c */
 extern void toggle_level_init(void);
@@ -153,6 +169,29 @@ extern void toggle_lower_at_end(void);
 extern void toggle_restore_level(void);
 extern int toggle_lowering_blocked;
 
+/* published.c */
+extern Oid toggle_publication_of(Relation table);
+
+/* gate.c */
+extern bool toggle_pass_gate(void);
+extern void toggle_guard_publishing(ObjectAccessType access, Oid catalog,
+									Oid object, const Node *statement);
+
+/* saving.c */
+extern RowSaving toggle_saving_of_row(Relation table, ItemPointer tid,
+									  TupleTableSlot *new_row);
+
+/* spare.c */
+extern bool toggle_could_spare(void);
+extern bool toggle_open_window(Relation table, ItemPointer tid,
+							   TupleTableSlot *new_row);
+extern void toggle_forget_sparing(void);
+
+/* owed.c */
+extern bool toggle_change_is_owed(Relation table);
+extern bool toggle_change_is_redundant(XLogReaderState *record);
+extern void toggle_forget_queued_changes(void);
+
 /* intercept.c */
 extern void toggle_intercept_init(void);
 extern void toggle_set_intercepted(Relation table, bool on);
@@ -160,7 +199,7 @@ extern void toggle_intercept_write(Relation table);
 extern void toggle_stop_intercepting(void);
 
 /* modify.c */
-extern void toggle_watch_writes(QueryDesc *query);
+extern void toggle_watch_writes(QueryDesc *query, bool for_sparing);
 
 /* copy.c */
 extern Relation toggle_begin_copy(const CopyStmt *copy);

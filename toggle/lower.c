@@ -44,9 +44,9 @@
 int toggle_lowering_blocked = 0;
 
 /*
- * Apply the rule.  This is the only place where a writer is lowered.  Hooks
- * call it in any transaction state, failed blocks included, so it reads no
- * catalog and cannot fail.
+ * Apply the rule.  This is the only place where a transaction is lowered.
+ * Hooks call it in any transaction state, failed blocks included, so it reads
+ * no catalog and cannot fail.
  *
  * A caller that is about to write the first row passes "at_write", and has
  * asked toggle_could_lower() itself.

@@ -6,7 +6,8 @@
  * We watch the rows on their way into the node, and have intercept.c wait at
  * the table of each for the write that may follow.  That ends before the
  * next row is fetched, or at the latest with the statement.  The watch itself
- * ends once the transaction has been lowered, or cannot be.
+ * ends once the transaction has been lowered, or cannot be.  One for sparing
+ * rows goes on for as long as any could be.
  *
  *-------------------------------------------------------------------------
  */
@@ -32,6 +33,7 @@ typedef struct QueryWatch
 	dlist_node link;
 	MemoryContextCallback unlink;
 	const EState *estate;
+	bool for_sparing;
 	RowWatch rows[FLEXIBLE_ARRAY_MEMBER];
 } QueryWatch;
 
@@ -103,6 +105,35 @@ watched_row(PlanState *source)
 	return row;
 }
 
+static TupleTableSlot *
+row_to_spare(PlanState *source)
+{
+	const RowWatch *watch = find_row_watch(source);
+	TupleTableSlot *row;
+	ResultRelInfo *target;
+
+	toggle_stop_intercepting();
+	row = watch->next_row(source);
+	if (TupIsNull(row))
+		return row;
+
+	if (!toggle_could_spare())
+		ExecSetExecProcNode(source, watch->next_row);
+	else if ((target = target_of_row(watch->node, row)) != NULL)
+		toggle_intercept_write(target->ri_RelationDesc);
+	return row;
+}
+
+/* An insert is hardly larger at "logical", so none is spared. */
+static bool
+only_inserts(const PlanState *node)
+{
+	const ModifyTable *plan = (const ModifyTable *) node->plan;
+
+	return plan->operation == CMD_INSERT &&
+		   plan->onConflictAction != ONCONFLICT_UPDATE;
+}
+
 static void
 unlink_query_watch(void *watch)
 {
@@ -132,10 +163,13 @@ find_last_id(PlanState *node, void *last_id)
 static bool
 watch_nodes(PlanState *node, void *query)
 {
+	bool for_sparing = ((QueryWatch *) query)->for_sparing;
 	RowWatch *watch;
 
 	if (!IsA(node, ModifyTableState))
 		return planstate_tree_walker(node, watch_nodes, query);
+	if (for_sparing && only_inserts(node))
+		return false;
 
 	/* We can get to a node twice, and one made by hand may share its ID. */
 	watch = &((QueryWatch *) query)->rows[source_id(node)];
@@ -144,7 +178,8 @@ watch_nodes(PlanState *node, void *query)
 		/* Replacing ExecProcNode instead would bypass EXPLAIN ANALYZE. */
 		watch->node = (ModifyTableState *) node;
 		watch->next_row = outerPlanState(node)->ExecProcNodeReal;
-		ExecSetExecProcNode(outerPlanState(node), watched_row);
+		ExecSetExecProcNode(outerPlanState(node),
+							for_sparing ? row_to_spare : watched_row);
 	}
 	return false;
 }
@@ -163,7 +198,7 @@ visit_writers(QueryDesc *query, bool (*visit)(PlanState *, void *), void *arg)
 
 /* Call between ExecutorStart() and the first row. */
 void
-toggle_watch_writes(QueryDesc *query)
+toggle_watch_writes(QueryDesc *query, bool for_sparing)
 {
 	EState *estate = query->estate;
 	int last_id = 0;
@@ -177,6 +212,7 @@ toggle_watch_writes(QueryDesc *query)
 	for (int id = 0; id <= last_id; id++)
 		watch->rows[id].node = NULL;
 	watch->estate = estate;
+	watch->for_sparing = for_sparing;
 	watch->unlink.func = unlink_query_watch;
 	watch->unlink.arg = watch;
 	dlist_push_head(&query_watches, &watch->link);

@@ -98,7 +98,7 @@ note_writer(WalScan *scan, TransactionId xid, Oid database, bool has_changes)
 }
 
 static void
-note_heap_record(WalScan *scan, XLogReaderState *record, bool lowered)
+note_heap_record(WalScan *scan, XLogReaderState *record, bool bare)
 {
 	TransactionId xid = XLogRecGetXid(record);
 	bool is_heap = XLogRecGetRmid(record) == RM_HEAP_ID;
@@ -108,7 +108,7 @@ note_heap_record(WalScan *scan, XLogReaderState *record, bool lowered)
 	 * Core marks the new rows of exactly those tables that it decodes.  A
 	 * delete has no such mark, but a catalog usually has a low number.
 	 */
-	if (lowered || toggle_record_has_new_row(record) ||
+	if (bare || toggle_record_has_new_row(record) ||
 		(is_heap && operation == XLOG_HEAP_DELETE &&
 		 record_file_number(record) >= FirstUnpinnedObjectId &&
 		 OidIsValid(record_database(record))))
@@ -161,14 +161,14 @@ note_record(WalScan *scan, XLogReaderState *record)
 	XLogRecPtr lsn = record->ReadRecPtr;
 	XactEnd end;
 	bool ends = toggle_parse_xact_end(record, &end);
-	bool lowered;
+	bool bare;
 
 	if (ends)
 		note_xact_end(scan, &end, lsn);
-	lowered = toggle_evidence_add(&scan->evidence, record);
+	bare = toggle_evidence_add(&scan->evidence, record) != FOUND_NOTHING;
 
 	if (rmgr == RM_HEAP_ID || rmgr == RM_HEAP2_ID)
-		note_heap_record(scan, record, lowered);
+		note_heap_record(scan, record, bare);
 	else if (rmgr == RM_LOGICALMSG_ID)
 	{
 		const xl_logical_message *message =

@@ -10,7 +10,8 @@
  * We wrap core's decoding of the records that evidence.c needs, and stop where
  * the transaction would be delivered: at its commit, at its PREPARE, or before
  * a streamed block.  A slot that is being advanced delivers nothing, and so
- * gets past.
+ * gets past.  A row that was spared can only be judged by its table, so that
+ * is done as it is about to be delivered.
  *
  *-------------------------------------------------------------------------
  */
@@ -21,6 +22,7 @@
 #include "replication/decode.h"
 #include "replication/snapbuild.h"
 #include "utils/inval.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "toggle/evidence.h"
@@ -46,7 +48,7 @@ static struct
 
 /* "end" is where the transaction ends, if we have read that far. */
 static void
-stop(TransactionId xid, XLogRecPtr lsn, XLogRecPtr end)
+stop_for(const char *detail, TransactionId xid, XLogRecPtr lsn, XLogRecPtr end)
 {
 	const char *slot = NameStr(MyReplicationSlot->data.name);
 
@@ -54,8 +56,7 @@ stop(TransactionId xid, XLogRecPtr lsn, XLogRecPtr end)
 		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 		errmsg("replication slot \"%s\" cannot decode transaction %u at %X/%X",
 			   slot, xid, LSN_FORMAT_ARGS(lsn)),
-		errdetail(
-			"The transaction wrote replica-level WAL, from which its changes cannot be recovered."),
+		errdetail_internal("%s", detail),
 		XLogRecPtrIsInvalid(end) ?
 			errhint(
 				"Once it has ended, skip it with pg_replication_slot_advance('%s', pg_current_wal_lsn()). The consumer must then resynchronize.",
@@ -63,6 +64,14 @@ stop(TransactionId xid, XLogRecPtr lsn, XLogRecPtr end)
 			errhint(
 				"Skip it with pg_replication_slot_advance('%s', '%X/%X'). The consumer must then resynchronize.",
 				slot, LSN_FORMAT_ARGS(end)));
+}
+
+static void
+stop(TransactionId xid, XLogRecPtr lsn, XLogRecPtr end)
+{
+	stop_for(
+		"The transaction wrote replica-level WAL, from which its changes cannot be recovered.",
+		xid, lsn, end);
 }
 
 /* A transaction whose database is unknown may be in the slot's. */
@@ -81,40 +90,67 @@ has_replica_identity(Relation table)
 		   OidIsValid(RelationGetReplicaIndex(table));
 }
 
+static bool
+is_bare(const ReorderBufferChange *change)
+{
+	return change->action == REORDER_BUFFER_CHANGE_DELETE ?
+			   change->data.tp.oldtuple == NULL :
+			   change->data.tp.newtuple == NULL;
+}
+
 /*
- * Runs under the snapshot of the change.  Only here can a bare delete be told
- * from one that is rightly so.  A bare update has had its transaction stopped
- * before this, but would crash the plugin if it had not.
+ * Runs under the snapshot of the change.  Returns false if it was spared and
+ * is not owed, and stops if it lacks its row otherwise.  A bare update with no
+ * marker has had its transaction stopped before this, but would crash the
+ * plugin if it had not.
  */
 static bool
-lacks_row(Relation table, const ReorderBufferChange *change)
+is_for_plugin(ReorderBufferTXN *txn, Relation table,
+			  const ReorderBufferChange *change)
 {
-	if (change->action != REORDER_BUFFER_CHANGE_DELETE)
-		return change->data.tp.newtuple == NULL;
-	if (change->data.tp.oldtuple != NULL || !has_replica_identity(table))
+	bool deletes = change->action == REORDER_BUFFER_CHANGE_DELETE;
+	bool spared;
+
+	/* Only here can a bare delete be told from one that is rightly so. */
+	if (likely(!is_bare(change)) || (deletes && !has_replica_identity(table)))
+		return true;
+
+	spared = toggle_evidence_of_sparing(&reader.evidence, change->txn->xid);
+	if (spared && !toggle_change_is_owed(table))
 		return false;
 
 	/* Some minor releases leave caches stale after concurrent DDL. */
 	InvalidateSystemCaches();
-	return has_replica_identity(table);
+	if (deletes && !has_replica_identity(table))
+		return true;
+	if (spared && !toggle_change_is_owed(table))
+		return false;
+
+	if (spared)
+		stop_for(
+			psprintf(
+				"A change to table \"%s.%s\" was written without its row, because of logical_toggle.published_only.",
+				get_namespace_name(RelationGetNamespace(table)),
+				RelationGetRelationName(table)),
+			txn->xid, change->lsn, txn->end_lsn);
+	stop(txn->xid, change->lsn, txn->end_lsn);
+	pg_unreachable();
 }
 
 static void
 apply_change(ReorderBuffer *reorder, ReorderBufferTXN *txn, Relation table,
 			 ReorderBufferChange *change)
 {
-	if (lacks_row(table, change))
-		stop(txn->xid, change->lsn, txn->end_lsn);
-	reader.apply_change(reorder, txn, table, change);
+	if (is_for_plugin(txn, table, change))
+		reader.apply_change(reorder, txn, table, change);
 }
 
 static void
 stream_change(ReorderBuffer *reorder, ReorderBufferTXN *txn, Relation table,
 			  ReorderBufferChange *change)
 {
-	if (lacks_row(table, change))
-		stop(txn->xid, change->lsn, txn->end_lsn);
-	reader.stream_change(reorder, txn, table, change);
+	if (is_for_plugin(txn, table, change))
+		reader.stream_change(reorder, txn, table, change);
 }
 
 /* A streamed block is delivered before the commit could be checked. */
@@ -154,6 +190,7 @@ attach(LogicalDecodingContext *ctx)
 	reorder->apply_change = apply_change;
 	reorder->stream_change = stream_change;
 	reorder->stream_start = stream_start;
+	toggle_forget_queued_changes();
 }
 
 /*
@@ -219,6 +256,7 @@ static void
 decode(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
 {
 	RmgrId rmgr = XLogRecGetRmid(buf->record);
+	Finding finding;
 
 	if (unlikely(ctx->reorder->apply_change != apply_change))
 		attach(ctx);
@@ -229,10 +267,16 @@ decode(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
 	 */
 	if (rmgr == RM_XACT_ID)
 		decode_xact(ctx, buf);
-	(void) toggle_evidence_add(&reader.evidence, buf->record);
+	finding = toggle_evidence_add(&reader.evidence, buf->record);
+
+	/* These bring commits, invalidations and the snapshot builder's steps. */
+	if (rmgr == RM_XACT_ID || rmgr == RM_STANDBY_ID)
+		toggle_forget_queued_changes();
 
 	/* The first is what core does for a resource manager with no decoder. */
-	if (core_decode[rmgr] == NULL)
+	if (core_decode[rmgr] == NULL || finding == FOUND_MARKER ||
+		(finding == FOUND_SPARED_ROW &&
+		 toggle_change_is_redundant(buf->record)))
 		ReorderBufferProcessXid(ctx->reorder, XLogRecGetXid(buf->record),
 								buf->origptr);
 	else if (rmgr != RM_XACT_ID)
@@ -242,8 +286,8 @@ decode(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
 void
 toggle_reader_init(void)
 {
-	static const RmgrId wrapped[] = {RM_XACT_ID, RM_HEAP_ID, RM_HEAP2_ID,
-									 RM_SMGR_ID, RM_STANDBY_ID};
+	static const RmgrId wrapped[] = {RM_XLOG_ID,  RM_XACT_ID, RM_HEAP_ID,
+									 RM_HEAP2_ID, RM_SMGR_ID, RM_STANDBY_ID};
 
 	for (int i = 0; i < lengthof(wrapped); i++)
 	{

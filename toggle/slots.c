@@ -102,3 +102,31 @@ toggle_slots_need_decoding(void)
 	}
 	return false;
 }
+
+/*
+ * Is there a slot in this database that might want any row?  If so, sets
+ * *name.  This takes no lock on the array either; spare.c says why.
+ */
+bool
+toggle_find_slot_of_other_plugin(NameData *name)
+{
+	for (int i = 0; i < max_replication_slots; i++)
+	{
+		ReplicationSlot *slot = &ReplicationSlotCtl->replication_slots[i];
+		bool other;
+
+		if (NameStr(slot->data.name)[0] == NEVER_USED)
+			break;
+		if (slot->data.database != MyDatabaseId ||
+			!toggle_slot_needs_decoding(slot))
+			continue;
+
+		SpinLockAcquire(&slot->mutex);
+		other = !slot_uses_pgoutput(slot);
+		*name = slot->data.name;
+		SpinLockRelease(&slot->mutex);
+		if (other)
+			return true;
+	}
+	return false;
+}

@@ -5,7 +5,8 @@
  *
  * Each hook applies the rule, in case the transaction has an XID by then.  For
  * one that has none yet, it also prepares for the statement's first write:
- * through modify.c for DML, copy.c for COPY and ddl.c for DDL.
+ * through modify.c for DML, copy.c for COPY and ddl.c for DDL.  While
+ * decoding is on, modify.c serves to spare rows instead.
  *
  *-------------------------------------------------------------------------
  */
@@ -26,22 +27,34 @@ static object_access_hook_type next_object_access;
 /* The innermost utility statement that is running, or NULL */
 static const Node *running_utility = NULL;
 
+static bool
+writes(const QueryDesc *query)
+{
+	return query->operation != CMD_SELECT ||
+		   query->plannedstmt->hasModifyingCTE;
+}
+
 static void
 executor_start(QueryDesc *query, int eflags)
 {
 	next_executor_start(query, eflags);
 
 	toggle_lower();
-	if ((eflags & EXEC_FLAG_EXPLAIN_ONLY) != 0 || !toggle_could_lower())
+	if ((eflags & EXEC_FLAG_EXPLAIN_ONLY) != 0)
 		return;
 
-	if (running_utility != NULL && IsA(running_utility, CreateTableAsStmt) &&
-		query->dest->mydest == DestIntoRel)
+	if (!toggle_could_lower())
+	{
+		if (toggle_published_only && writes(query) && toggle_could_spare())
+			toggle_watch_writes(query, true);
+	}
+	else if (running_utility != NULL &&
+			 IsA(running_utility, CreateTableAsStmt) &&
+			 query->dest->mydest == DestIntoRel)
 		toggle_lower_for_table_as(
 			((const CreateTableAsStmt *) running_utility)->into);
-	else if (query->operation != CMD_SELECT ||
-			 query->plannedstmt->hasModifyingCTE)
-		toggle_watch_writes(query);
+	else if (writes(query))
+		toggle_watch_writes(query, false);
 }
 
 /*
@@ -51,7 +64,7 @@ executor_start(QueryDesc *query, int eflags)
 static void
 executor_end(QueryDesc *query)
 {
-	if (query->operation != CMD_SELECT || query->plannedstmt->hasModifyingCTE)
+	if (writes(query))
 		toggle_stop_intercepting();
 	next_executor_end(query);
 }
@@ -124,8 +137,10 @@ object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_id,
 	if (next_object_access)
 		next_object_access(access, class_id, object_id, sub_id, arg);
 
-	if (access != OAT_FUNCTION_EXECUTE)
-		toggle_lower();
+	if (access == OAT_FUNCTION_EXECUTE)
+		return;
+	toggle_guard_publishing(access, class_id, object_id, running_utility);
+	toggle_lower();
 }
 
 void

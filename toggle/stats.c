@@ -32,6 +32,14 @@ toggle_count_xact(bool lowered)
 	last_counted = MyProc->xid;
 }
 
+void
+toggle_count_spared_row(void)
+{
+	pg_atomic_uint64 *count = &toggle_my_backend()->spared_rows;
+
+	pg_atomic_write_u64(count, pg_atomic_read_u64(count) + 1);
+}
+
 /* For the transaction that turns decoding off, and wrote while it was on. */
 void
 toggle_leave_xact_uncounted(void)
@@ -91,6 +99,7 @@ toggle_stats(void)
 
 		stats.lowered_xacts += pg_atomic_read_u64(&backend->lowered_xacts);
 		stats.unlowered_xacts += pg_atomic_read_u64(&backend->unlowered_xacts);
+		stats.spared_rows += pg_atomic_read_u64(&backend->spared_rows);
 	}
 	return stats;
 }

@@ -11,6 +11,7 @@
 #include "access/xlogdefs.h"
 #include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
+#include "utils/relcache.h"
 
 /* Named requests that have not expired */
 #define MAX_NAMED_REQUESTS 1000
@@ -47,6 +48,7 @@ typedef struct ToggleStats
 	bool counted; /* if not, none of it is known */
 	uint64 lowered_xacts;
 	uint64 unlowered_xacts;
+	uint64 spared_rows;
 	uint64 transitions_up;
 	uint64 transitions_down;
 	int64 microseconds_on;
@@ -68,6 +70,7 @@ extern int toggle_announced_level(void);
 extern const char *toggle_level_name(int level);
 extern bool toggle_transitions_can_run(void);
 extern ToggleStats toggle_stats(void);
+extern const char *toggle_why_not_spared(Relation table);
 
 extern List *toggle_read_requests(void);
 extern bool toggle_is_unnamed_request(const ToggleReason *reason);

@@ -1,0 +1,113 @@
+# Publishing a table takes effect at once, also under a writer that spares it.
+use strict;
+use warnings FATAL => 'all';
+
+use PostgreSQL::Test::Utils;
+use SparingNode;
+use Test::More;
+
+my $node = SparingNode->primary('main');
+my ($writer, $latecomer, $publisher) = map { $node->session } 1 .. 3;
+
+sub update { return "UPDATE leaf SET n = n + 1 WHERE id = $_[0]"; }
+
+$_->sql('SET search_path = public, plain, shown') for $writer, $latecomer, $publisher;
+$node->sql(
+	'CREATE SCHEMA shown; ALTER PUBLICATION p ADD TABLES IN SCHEMA shown;
+	CREATE TABLE shown.top (id int, n int, pad text) PARTITION BY LIST (id)');
+
+# The table "leaf" is two levels below "root", which is in another schema.
+sub set_up
+{
+	$publisher->sql(
+		'SET client_min_messages = error;
+		DROP EXTENSION IF EXISTS file_fdw CASCADE; DROP TABLE IF EXISTS root;
+		DROP SCHEMA IF EXISTS plain; DROP PUBLICATION IF EXISTS everything;
+		CREATE SCHEMA plain; CREATE EXTENSION file_fdw SCHEMA plain;'
+		  . $node->wide_table('leaf') . '
+		CREATE TABLE plain.root (LIKE leaf) PARTITION BY LIST (id);
+		CREATE TABLE middle PARTITION OF root DEFAULT PARTITION BY LIST (id);
+		ALTER TABLE middle ATTACH PARTITION leaf DEFAULT;');
+
+	# A session's first write to a partition locks its ancestors too.
+	$writer->sql(update(1));
+	$node->skip_ahead;
+	return;
+}
+
+# The last field says whether the route goes through the gate.
+for my $route (
+	[ 'ALTER PUBLICATION p ADD TABLE leaf', 1 ],
+	[ 'ALTER PUBLICATION p ADD TABLE root', 1 ],
+	[ 'ALTER PUBLICATION p ADD TABLES IN SCHEMA plain', 1 ],
+	[ 'CREATE PUBLICATION everything FOR ALL TABLES', 1 ],
+	[ 'ALTER TABLE root SET SCHEMA shown', 1 ],
+	[
+		'ALTER EXTENSION file_fdw ADD TABLE root; ALTER EXTENSION file_fdw SET SCHEMA shown',
+		1
+	],
+	[ 'ALTER TABLE leaf SET SCHEMA shown', 0 ],
+	[ 'ALTER TABLE top ATTACH PARTITION root DEFAULT', 0 ])
+{
+	my ($sql, $gated) = @$route;
+	my $publication = $sql =~ /everything/ ? 'everything' : 'p';
+
+	set_up();
+	is($node->spares(update(2), $latecomer) . $node->spares('BEGIN;' . update(1), $writer),
+		'11', "before $sql, rows are spared");
+	$publisher->start("BEGIN; $sql;")->wait_for_event('relation');
+	is($node->spares(update(2), $latecomer), 0, 'nobody joins a writer that it waits for')
+	  if $gated;
+	$node->skip_ahead if $publication ne 'p';
+	$writer->sql('COMMIT');
+	$publisher->finish;
+	is($node->spares(update(2), $latecomer), 0, 'nor spares a row until it commits')
+	  if $gated && $publication eq 'p';
+	$publisher->sql('COMMIT');
+	$_->sql(update(1)) for $writer, $latecomer;
+	is($node->sent(publication => $publication), 'UU', 'and every change from then on is sent');
+	is($publisher->sql(q{SELECT * FROM logical_toggle_spared('leaf')}),
+		qq{f|it is in publication "$publication"}, 'as the function says');
+}
+
+# A writer that holds its locks hears nothing until it asks.
+set_up();
+$publisher->sql('SELECT pg_advisory_lock(1)');
+$writer->start(
+	q{UPDATE leaf SET n = length(pg_advisory_xact_lock(1)::text) WHERE id = 1;})
+  ->wait_for_event('advisory');
+$publisher->sql('ALTER PUBLICATION p ADD TABLE leaf; SELECT pg_advisory_unlock(1)');
+$writer->finish;
+is($node->sent, 'U', 'a table that is published in the middle of a statement is not spared');
+
+$publisher->sql('ALTER PUBLICATION p DROP TABLE leaf');
+is($node->spares(update(1), $writer) . $node->sent, '1', 'once unpublished, it is spared again');
+
+$writer->sql(join ';', 'BEGIN', update(1), 'ALTER PUBLICATION p ADD TABLE leaf',
+	update(1), 'ALTER PUBLICATION p DROP TABLE leaf', update(1), 'COMMIT');
+is($node->sent, 'U', 'a transaction goes by what it has published itself');
+
+# What keeps a transaction inside the gate.
+my $attempt = 'SET lock_timeout = 20; ALTER PUBLICATION p ADD TABLE leaf';
+$writer->sql(join ';', 'BEGIN', 'SAVEPOINT s', update(1), 'ROLLBACK TO s', update(1));
+like($node->error($attempt), qr/55P03/, 'a publisher waits despite a rollback to a savepoint');
+$node->set('logical_toggle.published_only' => 'off');
+like($node->error($attempt), qr/55P03/, 'and after the setting is turned off');
+$node->set('logical_toggle.published_only' => 'on');
+is($node->spares(update(2)), 1, 'one that gives up leaves the gate open');
+$writer->sql(q{PREPARE TRANSACTION 'inside'});
+$node->crash;
+like($node->error($attempt), qr/55P03/, 'it waits for a prepared transaction, after a crash too');
+$node->sql(q{COMMIT PREPARED 'inside'});
+
+$node->skip_ahead;
+$writer = $node->session;
+$writer->sql(update(1) . '; BEGIN;' . update(1));
+is($node->error('SET lock_timeout = 20; ALTER TABLE t SET SCHEMA shown; ALTER TABLE plain.root RENAME TO stem'),
+	'', 'other DDL does not wait at the gate');
+$writer->sql('COMMIT; BEGIN; INSERT INTO shown.t VALUES (1); UPDATE shown.t SET id = 2');
+is($node->error($attempt), '', 'nor does a publisher wait for writers of published tables');
+$writer->sql('COMMIT');
+is($node->sent, 'IU', 'and the slot reads past it all');
+
+done_testing();

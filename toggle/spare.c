@@ -1,0 +1,221 @@
+/*-------------------------------------------------------------------------
+ *
+ * spare.c
+ *	  The rule by which a row of an unpublished table is spared logical WAL.
+ *
+ * This is the second place where a writer is lowered, and the only one while
+ * decoding is on.  It lasts for one call of heap's tuple_update() or
+ * tuple_delete(): the window.  All else that the transaction writes, from
+ * catalog changes to its commit record, is at "logical".
+ *
+ * pgoutput sends a change only if its table is published by the catalogs as
+ * they stood at that change.  Any other plugin may send anything.  So a row is
+ * spared only after these steps, in this order:
+ *
+ * 1. The transaction has an XID that other processes can see running.
+ * 2. Every logical slot of this database uses pgoutput.
+ * 3. It is through the gate, and stays inside until it ends.
+ * 4. It has taken in the invalidations, and the table is in no publication.
+ *
+ * Steps 1 and 2 are those of lower.c.  A new slot is marked in use, with no
+ * plugin yet, before it logs the running transactions, and decodes none of
+ * those.  So either step 2 sees it, or it skips this transaction.
+ *
+ * Whoever publishes a table either holds a lock on it that keeps writers out,
+ * or closes the gate; gate.c lists the routes.  Both last until its
+ * invalidations have been sent.  So either step 4 sees the table published, or
+ * the publisher commits after we have, and nobody is owed our change.  What
+ * this transaction publishes itself shows from its next command on, to step 4
+ * as it does to a reader.
+ *
+ * The window must write no record but the row's.  At "replica", TOAST rows
+ * would be logged bare, and the pruning that a catalog scan may do would not
+ * be marked as a catalog's, which the slots on a standby go by.  So we take
+ * the XID and load the relcache beforehand, and saving.c rules out TOAST.
+ *
+ * Two kinds of slot escape step 2: a copy that is given another plugin, and
+ * one on a standby.  They must stop, and do: the first spared row of each
+ * transaction or subtransaction follows a marker in WAL, and owed.c checks the
+ * rows behind it.  Core replays the marker as nothing and refuses to decode
+ * it, so a server without this library stops there too.  It also ties a
+ * subtransaction to its parent, which a record does only at "logical".
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "access/xloginsert.h"
+#include "catalog/catalog.h"
+#include "catalog/pg_am.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "compat.h"
+#include "toggle/evidence.h"
+#include "toggle/internal.h"
+
+/* After so many rows, a marker is under 1% of what has been written. */
+#define ROWS_THAT_DWARF_A_MARKER 64
+
+/* The outcome of steps 1 to 3, which stands for the whole transaction */
+static enum
+{
+	NOT_ASKED,
+	ADMITTED,
+	REFUSED
+} admission = NOT_ASKED;
+
+/* The transaction or subtransaction that last had a row to spare */
+static struct
+{
+	TransactionId xid;
+	bool marked;
+	int rows_passed_over; /* because they would not repay the marker */
+} current;
+
+/* Call as a transaction ends, in whatever way. */
+void
+toggle_forget_sparing(void)
+{
+	admission = NOT_ASKED;
+	current.xid = InvalidTransactionId;
+}
+
+/* Is it worth looking at rows?  Reads no catalog. */
+bool
+toggle_could_spare(void)
+{
+	return toggle_published_only && wal_level == WAL_LEVEL_LOGICAL &&
+		   !toggle_control->writers_may_lower && admission != REFUSED &&
+		   !IsInParallelMode();
+}
+
+/* Why no row of this kind of relation is ever spared, or NULL. */
+static const char *
+why_unfit(Relation table)
+{
+	if (table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
+		return "it is partitioned; ask about its partitions";
+	if (table->rd_rel->relkind != RELKIND_RELATION ||
+		table->rd_rel->relam != HEAP_TABLE_AM_OID)
+		return "it is not a heap table";
+	if (!RelationIsPermanent(table))
+		return "its rows write no WAL";
+	if (IsCatalogRelation(table) || RelationIsUsedAsCatalogTable(table))
+		return "it is a catalog table";
+	return NULL;
+}
+
+/* For people, and only as of now.  Returns NULL if its rows can be spared. */
+const char *
+toggle_why_not_spared(Relation table)
+{
+	const char *why = why_unfit(table);
+	NameData slot;
+	Oid publication;
+
+	if (!toggle_published_only)
+		return "logical_toggle.published_only is off";
+	if (!toggle_is_on())
+		return "logical decoding is off";
+	if (why != NULL)
+		return why;
+	if (OidIsValid(publication = toggle_publication_of(table)))
+		return psprintf("it is in publication \"%s\"",
+						get_publication_name(publication, false));
+	if (toggle_find_slot_of_other_plugin(&slot))
+		return psprintf("logical slot \"%s\" does not use pgoutput",
+						NameStr(slot));
+	return NULL;
+}
+
+/* Steps 1 to 3.  Heap is about to take the XID anyway.  Never waits. */
+static bool
+is_admitted(void)
+{
+	NameData slot;
+
+	if (admission != NOT_ASKED)
+		return admission == ADMITTED;
+
+	(void) GetTopTransactionId();
+	pg_memory_barrier();
+
+	admission = REFUSED;
+	if (toggle_find_slot_of_other_plugin(&slot) || !toggle_pass_gate())
+		return false;
+
+	AcceptInvalidationMessages();
+	admission = ADMITTED;
+	return true;
+}
+
+/* heap_update() asks for these, and would read catalogs if they were gone. */
+static bool
+load_index_attributes(Relation table)
+{
+	if (!index_attributes_are_loaded(table))
+		bms_free(RelationGetIndexAttrBitmap(table, INDEX_ATTR_BITMAP_KEY));
+	return index_attributes_are_loaded(table);
+}
+
+/* Have a marker before this row, unless it would cost more than it saves. */
+static bool
+mark(RowSaving saving)
+{
+	TransactionId xid = GetCurrentTransactionId();
+	char filler = 0;
+
+	if (current.xid != xid)
+	{
+		current.xid = xid;
+		current.marked = false;
+		current.rows_passed_over = 0;
+	}
+	if (current.marked)
+		return true;
+	if (saving != SAVING_REPAYS_MARKER &&
+		current.rows_passed_over++ < ROWS_THAT_DWARF_A_MARKER)
+		return false;
+
+	XLogBeginInsert();
+	XLogRegisterData(&filler, sizeof(filler));
+	(void) XLogInsert(RM_XLOG_ID, XLOG_SPARING_MARKER);
+	current.marked = true;
+	return true;
+}
+
+/*
+ * Apply the rule to the row that heap is about to update to "new_row", or to
+ * delete if that is NULL.  If this returns true the window is open, and the
+ * caller must close it with toggle_restore_level(), after an error too.
+ */
+bool
+toggle_open_window(Relation table, ItemPointer tid, TupleTableSlot *new_row)
+{
+	RowSaving saving;
+
+	if (!toggle_could_spare() || why_unfit(table) != NULL ||
+		(new_row == NULL &&
+		 table->rd_rel->relreplident != REPLICA_IDENTITY_FULL))
+		return false;
+
+	/* The first answer only keeps writers of published tables off the gate. */
+	if (OidIsValid(toggle_publication_of(table)) || !is_admitted() ||
+		OidIsValid(toggle_publication_of(table)))
+		return false;
+
+	/* This is the last step that can take in an invalidation. */
+	if (new_row != NULL && !load_index_attributes(table))
+		return false;
+
+	saving = toggle_saving_of_row(table, tid, new_row);
+	if (saving == SAVING_UNSAFE || !mark(saving))
+		return false;
+
+	Assert(TransactionIdIsValid(MyProc->xid) && admission == ADMITTED);
+	wal_level = WAL_LEVEL_REPLICA;
+	return true;
+}
