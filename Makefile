@@ -5,19 +5,23 @@ MODULE_big = logical_toggle
 PGFILEDESC = "logical_toggle - switch logical decoding without a restart"
 DATA = logical_toggle--1.0.sql logical_toggle--1.0--1.1.sql
 
-HERE := $(dir $(firstword $(MAKEFILE_LIST)))
-sources = $(patsubst $(HERE)%,%,$(sort $(wildcard $(addprefix $(HERE),$(1)))))
-
 PG_CONFIG ?= pg_config
 PG_MAJOR := $(shell $(PG_CONFIG) --version | sed 's/[^0-9]*\([0-9]*\).*/\1/')
 
 # From 19 core switches the level, and builtin.c stands in for these.
 HOOKS = announce copy ddl events hold hooks intercept level lower modify \
 	reader reload replay statement stats
-LEFT_OUT = $(if $(filter 15 16 17 18,$(PG_MAJOR)),builtin,$(HOOKS))
+ifneq (,$(filter 15 16 17 18,$(PG_MAJOR)))
+LEFT_OUT = toggle/builtin.c
+else
+LEFT_OUT = $(HOOKS:%=toggle/%.c) t/helper/custom_scan.c
+endif
 
-OBJS = $(filter-out $(LEFT_OUT:%=toggle/%.o), \
-	$(patsubst %.c,%.o,$(call sources,*.c toggle/*.c decoder/*.c)))
+HERE := $(dir $(firstword $(MAKEFILE_LIST)))
+sources = $(filter-out $(LEFT_OUT), \
+	$(patsubst $(HERE)%,%,$(sort $(wildcard $(addprefix $(HERE),$(1))))))
+
+OBJS = $(patsubst %.c,%.o,$(call sources,*.c toggle/*.c decoder/*.c))
 
 # Every test starts its own server, since the module must be preloaded.
 REGRESS = $(basename $(notdir $(call sources,sql/*.sql)))

@@ -51,6 +51,7 @@
 	((slot)->active_proc == INVALID_PROC_NUMBER ?                             \
 		 0 :                                                                  \
 		 GetPGProcByNumber((slot)->active_proc)->pid)
+#define mark_slot_acquired(slot) ((slot)->active_proc = MyProcNumber)
 
 #else
 
@@ -61,6 +62,7 @@
 #define slot_is_placeholder(slot) false
 #define SLOT_ARRAY_SIZE max_replication_slots
 #define slot_owner(slot) ((slot)->active_pid)
+#define mark_slot_acquired(slot) ((slot)->active_pid = MyProcPid)
 
 #endif
 
@@ -196,6 +198,16 @@ try_lock(const LOCKTAG *tag, LOCKMODE mode)
 struct OutputPluginCallbacks;
 extern PGDLLEXPORT void
 _PG_output_plugin_init(struct OutputPluginCallbacks *cb);
+#endif
+
+#if PG_VERSION_NUM >= 190000
+typedef uint32 bits32;
+#define RepOriginId ReplOriginId
+#define InvalidRepOriginId InvalidReplOriginId
+#define standard_conforming_strings true
+#define txn_commit_time(txn) ((txn)->commit_time)
+#else
+#define txn_commit_time(txn) ((txn)->xact_time.commit_time)
 #endif
 
 /* The old or new tuple of a ReorderBufferChange, or NULL */

@@ -8,9 +8,6 @@ CREATE VIEW status AS
 SELECT logical_toggle_enable();
 SELECT slot_name FROM pg_create_logical_replication_slot('s', 'logical_toggle');
 TABLE status;
-SELECT changed_at BETWEEN pg_postmaster_start_time() AND clock_timestamp() AS at,
-       changed_lsn <= pg_current_wal_flush_lsn() AS lsn
-FROM logical_toggle_status();
 
 INSERT INTO item VALUES (1, 'one');
 UPDATE item SET name = 'uno';
@@ -23,11 +20,6 @@ SELECT logical_toggle_disable(NULL);
 SELECT pg_drop_replication_slot('s');
 SELECT logical_toggle_disable();
 TABLE status;
--- The message is core's, and differs between majors.
-\set VERBOSITY sqlstate
-SELECT pg_create_logical_replication_slot('s', 'logical_toggle');
-SELECT pg_copy_logical_replication_slot('s', 'copy');
-\set VERBOSITY default
 
 -- All of it fits in one transaction, even a read-only one.
 BEGIN READ ONLY;

@@ -6,6 +6,8 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use ToggleNode;
 
+ToggleNode::needs_hooks('core refuses no slot, and announces the level itself');
+
 my $node = ToggleNode->primary('main');
 
 sub level_is
@@ -151,5 +153,15 @@ SKIP:
 	$node->create_slot('s');
 	is($node->logical_slots, 's', 'and that line works');
 }
+
+$node->disable('true, true');
+like($node->error("SELECT $_"), qr/55000: logical decoding requires/, "$_ is refused while off")
+  for q{pg_create_logical_replication_slot('s', 'pgoutput')},
+  q{pg_copy_logical_replication_slot('s', 'copy')};
+is( $node->status(
+		'changed_at BETWEEN pg_postmaster_start_time() AND clock_timestamp(),
+		changed_lsn <= pg_current_wal_flush_lsn()'),
+	't|t',
+	'status says when and where the level changed');
 
 done_testing();

@@ -6,6 +6,8 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use ToggleNode;
 
+ToggleNode::needs_hooks('core deals with these races');
+
 my $node = ToggleNode->primary('main');
 my ($writer, $gate, $creator) = map { $node->session } 1 .. 3;
 

@@ -6,6 +6,8 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use ToggleNode;
 
+ToggleNode::needs_hooks('core decides what WAL is written');
+
 my $conf = "autovacuum = off\nlog_statement = none\nshared_buffers = 64MB";
 my $ours = ToggleNode->new('ours')->init(conf => $conf);
 my %stock = map {

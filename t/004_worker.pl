@@ -6,6 +6,8 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use ToggleNode;
 
+ToggleNode::needs_hooks('a transition takes other locks; see 050');
+
 my $node = ToggleNode->primary('main',
 	conf => "max_worker_processes = 2\nmax_logical_replication_workers = 0");
 my ($caller, $blocker) = map { $node->session } 1 .. 2;

@@ -6,6 +6,8 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use ToggleNode;
 
+ToggleNode::needs_hooks('core decides who may create a slot');
+
 my $node = ToggleNode->primary('main');
 
 sub restart_with

@@ -6,6 +6,8 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use ToggleNode;
 
+ToggleNode::needs_hooks('core takes the level to standbys');
+
 # Automatic mode must not fool clients of a standby.
 my $primary = ToggleNode->primary('primary', conf => 'autovacuum = off');
 my $standby =

@@ -7,6 +7,8 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use ToggleNode;
 
+ToggleNode::needs_hooks('core invalidates slots on standbys');
+
 my $first = ToggleNode->primary('first');
 my $second = $first->standby('second');
 

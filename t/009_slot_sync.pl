@@ -6,6 +6,8 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use ToggleNode;
 
+ToggleNode::needs_hooks('core alone guards failover slots');
+
 plan skip_all => 'core synchronizes slots from PostgreSQL 17'
   if ToggleNode->new('version')->major < 17;
 

@@ -6,6 +6,8 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use ToggleNode;
 
+ToggleNode::needs_hooks('slots always turn decoding on');
+
 my $node = ToggleNode->primary('main');
 
 is($node->sql('SHOW logical_toggle.auto_enable'), 'off', 'off by default');

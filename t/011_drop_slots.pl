@@ -133,6 +133,11 @@ $node->create_slot($_) for qw(one two);
 $node->sql('ALTER ROLE operator LOGIN');
 my $as_operator = $node->connstr('postgres') . ' user=operator';
 my $sender = $node->session(user => 'operator', replication => 'database');
+
+# Where a connection is no obstacle in itself, a slot makes it one.
+$sender->sql(q{SELECT pg_create_logical_replication_slot('held', 'pgoutput', true)})
+  if ToggleNode::core_switches();
+my $slots = $node->logical_slots;
 for my $function (qw(pg_terminate_backend pg_drop_replication_slot))
 {
 	$node->sql("REVOKE EXECUTE ON FUNCTION $function FROM PUBLIC");
@@ -143,7 +148,7 @@ for my $function (qw(pg_terminate_backend pg_drop_replication_slot))
 	$node->sql("GRANT EXECUTE ON FUNCTION $function TO PUBLIC");
 }
 is($sender->sql('SELECT 1') . $node->logical_slots,
-	'1one two', 'and without them does nothing');
+	"1$slots", 'and without them does nothing');
 
 # A call that fails halfway says what it has done.
 $other = $node->session;

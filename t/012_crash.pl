@@ -6,6 +6,8 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use ToggleNode;
 
+ToggleNode::needs_hooks('core announces the level; see 050');
+
 my $node = ToggleNode->primary('main',
 	conf => "restart_after_crash = on\nautovacuum = off");
 my $standby = $node->standby('standby');

@@ -6,6 +6,8 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use ToggleNode;
 
+ToggleNode::needs_hooks('pg_createsubscriber needs no enable');
+
 plan skip_all => 'core has pg_createsubscriber from PostgreSQL 17'
   if ToggleNode->new('version')->major < 17;
 

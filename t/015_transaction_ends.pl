@@ -6,6 +6,8 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use ToggleNode;
 
+ToggleNode::needs_hooks('no writer is lowered');
+
 my $node = ToggleNode->primary('main');
 $node->sql(
 	q{

@@ -6,6 +6,8 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use ToggleNode;
 
+ToggleNode::needs_hooks('no writer is lowered');
+
 my $node = ToggleNode->primary('main',
 	conf => "autovacuum = off\nlogical_decoding_work_mem = 64kB");
 $node->sql(

@@ -7,6 +7,8 @@ use Symbol qw(gensym);
 use Test::More;
 use ToggleNode;
 
+ToggleNode::needs_hooks('no XID is taken early');
+
 my $ours = ToggleNode->primary('ours', conf => 'autovacuum = off');
 my $stock = ToggleNode->new('stock')
   ->init(conf => "autovacuum = off\nshared_preload_libraries = ''");

@@ -7,6 +7,8 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use ToggleNode;
 
+ToggleNode::needs_hooks('nothing waits for a hold; see 021');
+
 my $node = ToggleNode->primary('main',
 	conf => "max_worker_processes = 0\nautovacuum = off");
 my ($caller, $blocker, $bystander) = map { $node->session } 1 .. 3;

@@ -7,6 +7,8 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use ToggleNode;
 
+ToggleNode::needs_hooks('no login or slot needs a hold');
+
 my $node = ToggleNode->primary('main', conf => 'autovacuum = off');
 $node->sql('CREATE ROLE plain; GRANT CREATE ON SCHEMA public TO plain');
 

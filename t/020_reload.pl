@@ -6,6 +6,8 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use ToggleNode;
 
+ToggleNode::needs_hooks('wal_level takes a restart');
+
 my $lsn = qr{[0-9A-F]+/[0-9A-F]+};
 my %other = (replica => 'logical', logical => 'replica');
 my $node = ToggleNode->primary('main',

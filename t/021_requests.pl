@@ -158,7 +158,8 @@ $node->disable('force => true');
 is($node->sql('SELECT count(*) FROM pg_shseclabel'), 0, 'force leaves no row behind');
 
 # At a configured "logical".
-$node->set(wal_level => 'logical');
+$node->sql('ALTER SYSTEM SET wal_level = logical');
+$node->restart;
 is(request('a') . request('b') . release('b') . requests(),
 	'ttta', 'requests come and go at a configured "logical"');
 $node->sql('ALTER SYSTEM RESET wal_level');

@@ -6,6 +6,8 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use ToggleNode;
 
+ToggleNode::needs_hooks('there are no holds or counts; see 050');
+
 my $node = ToggleNode->primary('main', conf => 'autovacuum = off');
 
 $node->sql(

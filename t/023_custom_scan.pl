@@ -6,6 +6,8 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use ToggleNode;
 
+ToggleNode::needs_hooks('no plan is watched');
+
 my $node = ToggleNode->primary(
 	'main',
 	conf => "autovacuum = off

@@ -14,6 +14,8 @@ use PluginNode;
 use Test::More;
 use ToggleNode;
 
+ToggleNode::needs_hooks('the module plays no part in creating a slot');
+
 my $stock = PluginNode->launch('stock');
 my $toggled = ToggleNode->primary('toggled', conf => 'autovacuum = off');
 

@@ -5,6 +5,9 @@ use warnings FATAL => 'all';
 use PatroniNode;
 use PostgreSQL::Test::Utils;
 use Test::More;
+use ToggleNode;
+
+ToggleNode::needs_hooks('wal_level takes a restart');
 
 my $obstacle = PatroniNode::obstacle();
 plan skip_all => $obstacle if $obstacle;

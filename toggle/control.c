@@ -19,7 +19,7 @@
 
 ToggleControl *toggle_control = NULL;
 
-/* Core's copy of pg_control in shared memory; its own pointer is static. */
+/* Core's copy of pg_control, where level.c has found it */
 ControlFileData *toggle_control_file = NULL;
 
 /* This process's value of the wal_level setting; see level.c. */
@@ -105,11 +105,6 @@ attach_control(void)
 	if (!found)
 		initialize_control();
 	LWLockRelease(AddinShmemInitLock);
-
-	toggle_control_file =
-		ShmemInitStruct("Control File", sizeof(ControlFileData), &found);
-	if (!found)
-		elog(FATAL, "could not find the control file in shared memory");
 }
 
 void

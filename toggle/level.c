@@ -12,10 +12,14 @@
  */
 #include "postgres.h"
 
+#include "storage/ipc.h"
+#include "storage/shmem.h"
 #include "utils/guc.h"
 
 #include "compat.h"
 #include "toggle/internal.h"
+
+static shmem_startup_hook_type next_shmem_startup;
 
 /*
  * What SHOW wal_level says.  Clients test for "logical" to learn whether they
@@ -47,6 +51,20 @@ show_wal_level(void)
 	return toggle_level_name(toggle_shown_level());
 }
 
+/* The announced level is read there, but core's own pointer is static. */
+static void
+find_control_file(void)
+{
+	bool found;
+
+	next_shmem_startup();
+	toggle_control_file =
+		ShmemInitStruct("Control File", sizeof(ControlFileData), &found);
+	if (!found)
+		elog(FATAL, "could not find the control file in shared memory");
+}
+
+/* Call after toggle_control_init(). */
 void
 toggle_level_init(void)
 {
@@ -56,4 +74,7 @@ toggle_level_init(void)
 	setting->variable = &toggle_level_setting;
 	setting->show_hook = show_wal_level;
 	wal_level = WAL_LEVEL_LOGICAL;
+
+	next_shmem_startup = shmem_startup_hook;
+	shmem_startup_hook = find_control_file;
 }

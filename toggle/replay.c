@@ -73,11 +73,11 @@ try_invalidate(ReplicationSlot *slot, XLogRecPtr limit)
 		slot->in_use && SlotIsLogical(slot) && !slot_is_invalidated(slot) &&
 		slot->data.restart_lsn < limit &&
 		(unstarted_counts || !XLogRecPtrIsInvalid(slot->data.restart_lsn));
-	owner = doomed ? slot->active_pid : 0;
+	owner = doomed ? slot_owner(slot) : 0;
 	if (doomed && owner == 0)
 	{
 		MyReplicationSlot = slot;
-		slot->active_pid = MyProcPid;
+		mark_slot_acquired(slot);
 		mark_slot_invalidated(slot, limit);
 	}
 	SpinLockRelease(&slot->mutex);

@@ -114,7 +114,8 @@ Datum
 scan_heap(PG_FUNCTION_ARGS)
 {
 	Relation table = table_open(PG_GETARG_OID(0), AccessShareLock);
-	TableScanDesc scan = table_beginscan(table, GetActiveSnapshot(), 0, NULL);
+	TableScanDesc scan =
+		table_beginscan_strat(table, GetActiveSnapshot(), 0, NULL, true, true);
 
 	(void) heap_getnext(scan, ForwardScanDirection);
 	table_endscan(scan);
@@ -129,7 +130,7 @@ acquire_slot(PG_FUNCTION_ARGS)
 	ReplicationSlot *slot =
 		SearchNamedReplicationSlot(NameStr(*PG_GETARG_NAME(0)), true);
 
-	slot->active_pid = MyProcPid;
+	mark_slot_acquired(slot);
 	MyReplicationSlot = slot;
 	PG_RETURN_VOID();
 }

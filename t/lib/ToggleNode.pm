@@ -10,6 +10,23 @@ use PostgreSQL::Test::Utils qw(append_to_file run_command);
 use Test::More;
 use ToggleSession;
 
+# Does core switch the level by itself, as it does from PostgreSQL 19?
+sub core_switches
+{
+	my ($version) = run_command([qw(pg_config --version)]);
+
+	return ($version =~ /(\d+)/)[0] >= 19;
+}
+
+# For a test of something that core then does in our place.
+sub needs_hooks
+{
+	my ($what) = @_;
+
+	plan skip_all => "from PostgreSQL 19, $what" if core_switches();
+	return;
+}
+
 # Takes the parameters of Cluster::init, plus "conf" for more settings.
 sub init
 {
@@ -265,7 +282,7 @@ sub wait_for_slot
 sub logical_slots
 {
 	return $_[0]->sql(
-		"SELECT string_agg(slot_name, ' ' ORDER BY slot_name) FROM pg_replication_slots WHERE slot_type = 'logical'"
+		"SELECT string_agg(slot_name, ' ' ORDER BY slot_name) FROM pg_replication_slots WHERE slot_type = 'logical' AND database <> 'template0'"
 	);
 }
 
