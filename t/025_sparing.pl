@@ -6,6 +6,8 @@ use PostgreSQL::Test::Utils;
 use SparingNode;
 use Test::More;
 
+ToggleNode::needs_hooks('no row is spared');
+
 my $node = SparingNode->primary('main', conf => 'full_page_writes = off');
 my $update = 'UPDATE w SET n = n + 1 WHERE id = 1';
 

@@ -6,6 +6,8 @@ use PostgreSQL::Test::Utils;
 use SparingNode;
 use Test::More;
 
+ToggleNode::needs_hooks('no row is spared');
+
 my $node = SparingNode->primary('main');
 my ($writer, $latecomer, $publisher) = map { $node->session } 1 .. 3;
 

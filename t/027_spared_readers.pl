@@ -7,6 +7,8 @@ use PostgreSQL::Test::Utils;
 use SparingNode;
 use Test::More;
 
+ToggleNode::needs_hooks('no row is spared');
+
 my $node = SparingNode->primary('main', conf => "wal_consistency_checking = 'heap, heap2'");
 my $standby = $node->standby('standby');
 my $update = 'UPDATE w SET n = n + 1 WHERE id = 1';
