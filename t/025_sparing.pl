@@ -65,9 +65,9 @@ $node->safe_psql('other', $node->wide_table('w') . $update);
 is($node->spared_rows - $count, 1, 'a database needs no slot, publication or extension');
 
 # A marker is written only where it pays.
-$node->sql('CREATE TABLE narrow AS SELECT g AS id FROM generate_series(1, 100) g');
+$node->sql('CREATE TABLE narrow AS SELECT g AS id FROM generate_series(1, 150) g');
 is($node->spares('UPDATE narrow SET id = id WHERE id = 1'), 0, 'one narrow row is not spared');
-is($node->spares('UPDATE narrow SET id = id'), 36, 'many are, after the first 64');
+is($node->spares('UPDATE narrow SET id = id'), 22, 'many are, after the first 128');
 is($node->spares("BEGIN; $update; UPDATE narrow SET id = id WHERE id = 1; COMMIT"),
 	2, 'and so is one that follows a marker');
 is($node->spares(q{UPDATE w SET n = 9, pad = repeat('y', 1000) WHERE id = 3}),
@@ -90,6 +90,13 @@ for my $case (
 		0, "exceeds the table's own target",
 		q{ALTER TABLE toasty SET (toast_tuple_target = 128);
 		UPDATE toasty SET more = repeat('x', 500) WHERE id = 1}
+	],
+	[
+		0, 'lacks a column with a default',
+		q{ALTER TABLE toasty RESET (toast_tuple_target), ADD late text DEFAULT repeat('x', 3000);
+		CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN OLD; END';
+		CREATE TRIGGER keep BEFORE UPDATE ON toasty FOR EACH ROW EXECUTE FUNCTION keep();
+		UPDATE toasty SET n = 2 WHERE id = 2}
 	],
 	[ 0, 'is deleted with one', 'DELETE FROM toasty WHERE id = 2' ],
 	[ 1, 'is deleted with none', 'DELETE FROM toasty WHERE id = 3' ])

@@ -107,8 +107,24 @@ $writer = $node->session;
 $writer->sql(update(1) . '; BEGIN;' . update(1));
 is($node->error('SET lock_timeout = 20; ALTER TABLE t SET SCHEMA shown; ALTER TABLE plain.root RENAME TO stem'),
 	'', 'other DDL does not wait at the gate');
-$writer->sql('COMMIT; BEGIN; INSERT INTO shown.t VALUES (1); UPDATE shown.t SET id = 2');
-is($node->error($attempt), '', 'nor does a publisher wait for writers of published tables');
+is( $node->error(
+		'SET lock_timeout = 20; BEGIN; CREATE TABLE fresh (); ALTER PUBLICATION p ADD TABLE fresh; COMMIT'),
+	'', 'nor does publishing a table that is locked against writers');
+like(
+	$node->error(
+		'SET lock_timeout = 20; BEGIN; LOCK ONLY plain.stem; ALTER PUBLICATION p ADD TABLE plain.stem'),
+	qr/55P03.*/, 'unless it has partitions');
+
+$publisher = $node->session;
+$publisher->start('BEGIN; ALTER TABLE plain.stem SET SCHEMA shown;')->wait_for_event('relation');
+is($writer->error('SET LOCAL lock_timeout = 20; TABLE plain.stem'), '', 'SET SCHEMA waits with no table locked');
+$writer->sql('COMMIT');
+$publisher->sql('ROLLBACK');
+
+$writer->sql(
+	q{BEGIN; INSERT INTO shown.t VALUES (1); UPDATE shown.t SET id = 2;
+	UPDATE leaf SET n = -1, pad = repeat('y', 1000) WHERE id = 3});
+is($node->error($attempt), '', 'a publisher does not wait for a writer that has spared nothing');
 $writer->sql('COMMIT');
 is($node->sent, 'IU', 'and the slot reads past it all');
 

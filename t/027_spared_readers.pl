@@ -80,6 +80,13 @@ is($node->sql($small . $node->sent_query), 'I' x 1199, 'a transaction that spill
 is($node->sent(slot => 'steps'), 'I' x 1199, 'and a prepared one');
 like($node->sql($small . $node->sent_query(slot => 'streamed', options => q{, 'streaming', 'on'})),
 	qr/^I{1199,1200}$/, 'and a streamed one');
+
+# Reading pg_publication_rel marks what was rolled back as dead.
+$node->sql('ALTER PUBLICATION p ADD TABLE w');
+$node->sql(
+	"BEGIN; SAVEPOINT s; ALTER PUBLICATION p DROP TABLE w; $update; PREPARE TRANSACTION 'x';
+	ROLLBACK PREPARED 'x'; TABLE pg_publication_rel; ALTER PUBLICATION p DROP TABLE w");
+is($node->sent(slot => 'steps'), '', 'a prepared transaction that was rolled back stops nothing');
 $node->wait_until(q{SELECT stream_txns = 1 FROM pg_stat_replication_slots WHERE slot_name = 'streamed'});
 $node->drop_slot($_) for qw(steps streamed);
 

@@ -174,6 +174,7 @@ extern Oid toggle_publication_of(Relation table);
 
 /* gate.c */
 extern bool toggle_pass_gate(void);
+extern void toggle_prepare_to_move(const AlterObjectSchemaStmt *statement);
 extern void toggle_guard_publishing(ObjectAccessType access, Oid catalog,
 									Oid object, const Node *statement);
 
@@ -188,7 +189,7 @@ extern bool toggle_open_window(Relation table, ItemPointer tid,
 extern void toggle_forget_sparing(void);
 
 /* owed.c */
-extern bool toggle_change_is_owed(Relation table);
+extern bool toggle_change_is_owed(Relation table, TransactionId xid);
 extern bool toggle_change_is_redundant(XLogReaderState *record);
 extern void toggle_forget_queued_changes(void);
 

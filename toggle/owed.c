@@ -11,7 +11,9 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "common/hashfn.h"
+#include "storage/procarray.h"
 #include "utils/rel.h"
 
 #include "compat.h"
@@ -31,12 +33,22 @@ typedef struct Kind
 static Kind queued[1024];
 static uint64 epoch = 1;
 
-/* Runs under the snapshot of a change to this table that lacks its row. */
+/*
+ * Runs under the snapshot of a change that this transaction or subtransaction
+ * has made to the table, and that lacks its row.
+ *
+ * Work that was rolled back can be decoded if it is streamed or prepared.  Its
+ * own changes to the publications may be gone by then, but nobody is owed it.
+ */
 bool
-toggle_change_is_owed(Relation table)
+toggle_change_is_owed(Relation table, TransactionId xid)
 {
-	return !slot_uses_pgoutput(MyReplicationSlot) ||
-		   OidIsValid(toggle_publication_of(table));
+	if (slot_uses_pgoutput(MyReplicationSlot) &&
+		!OidIsValid(toggle_publication_of(table)))
+		return false;
+
+	/* In this order, a commit cannot slip in between. */
+	return TransactionIdIsInProgress(xid) || TransactionIdDidCommit(xid);
 }
 
 /*

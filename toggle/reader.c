@@ -116,14 +116,14 @@ is_for_plugin(ReorderBufferTXN *txn, Relation table,
 		return true;
 
 	spared = toggle_evidence_of_sparing(&reader.evidence, change->txn->xid);
-	if (spared && !toggle_change_is_owed(table))
+	if (spared && !toggle_change_is_owed(table, change->txn->xid))
 		return false;
 
 	/* Some minor releases leave caches stale after concurrent DDL. */
 	InvalidateSystemCaches();
 	if (deletes && !has_replica_identity(table))
 		return true;
-	if (spared && !toggle_change_is_owed(table))
+	if (spared && !toggle_change_is_owed(table, change->txn->xid))
 		return false;
 
 	if (spared)

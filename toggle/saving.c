@@ -19,8 +19,11 @@
 #include "compat.h"
 #include "toggle/internal.h"
 
-/* A marker takes up to 32 bytes, and padding can swallow 8 of those saved. */
-#define BYTES_THAT_REPAY_A_MARKER 40
+/*
+ * A marker takes 32 bytes, and so does the gate's lock in a PREPARE record.
+ * Padding can swallow 8 of those that are saved.
+ */
+#define BYTES_THAT_REPAY_A_MARKER 72
 
 static char *
 data_of(HeapTuple row)
@@ -82,6 +85,10 @@ may_touch_toast(Relation table, HeapTuple old, HeapTuple new)
 	if (!HeapTupleHasExternal(old) && !HeapTupleHasExternal(new))
 		return false;
 
+	/* The toaster would add the defaults of the columns that the row lacks. */
+	if (HeapTupleHeaderGetNatts(new->t_data) < RelationGetDescr(table)->natts)
+		return true;
+
 	return new->t_len >
 			   RelationGetToastTupleTarget(table, TOAST_TUPLE_TARGET) ||
 		   !have_same_toast(RelationGetDescr(table), old, new);
@@ -110,8 +117,9 @@ common_ends(HeapTuple old, HeapTuple new)
 
 /*
  * An estimate, on which only the size of the WAL depends.  At "replica" the
- * old row is never logged.  If the new one stays on its page, so much of it is
- * left out as the old one or an image of the page supplies.
+ * old row is never logged, nor its TOAST values.  If the new one stays on its
+ * page, so much of it is left out as the old one or an image of the page
+ * supplies.
  */
 static int
 bytes_saved(Relation table, Buffer buffer, HeapTuple old, HeapTuple new)
@@ -119,7 +127,8 @@ bytes_saved(Relation table, Buffer buffer, HeapTuple old, HeapTuple new)
 	int saved = 0;
 
 	if (table->rd_rel->relreplident == REPLICA_IDENTITY_FULL)
-		saved += data_length(old);
+		saved += HeapTupleHasExternal(old) ? TOAST_TUPLE_THRESHOLD :
+											 data_length(old);
 	if (new == NULL)
 		return saved;
 

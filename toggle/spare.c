@@ -57,7 +57,7 @@
 #include "toggle/internal.h"
 
 /* After so many rows, a marker is under 1% of what has been written. */
-#define ROWS_THAT_DWARF_A_MARKER 64
+#define ROWS_THAT_DWARF_A_MARKER 128
 
 /* The outcome of steps 1 to 3, which stands for the whole transaction */
 static enum
@@ -161,12 +161,11 @@ load_index_attributes(Relation table)
 	return index_attributes_are_loaded(table);
 }
 
-/* Have a marker before this row, unless it would cost more than it saves. */
+/* A marker is not written where it would cost more than it saves. */
 static bool
-mark(RowSaving saving)
+is_worth_sparing(RowSaving saving)
 {
 	TransactionId xid = GetCurrentTransactionId();
-	char filler = 0;
 
 	if (current.xid != xid)
 	{
@@ -174,17 +173,21 @@ mark(RowSaving saving)
 		current.marked = false;
 		current.rows_passed_over = 0;
 	}
-	if (current.marked)
-		return true;
-	if (saving != SAVING_REPAYS_MARKER &&
-		current.rows_passed_over++ < ROWS_THAT_DWARF_A_MARKER)
-		return false;
+	return current.marked || saving == SAVING_REPAYS_MARKER ||
+		   current.rows_passed_over++ >= ROWS_THAT_DWARF_A_MARKER;
+}
+
+static void
+mark(void)
+{
+	char filler = 0;
+
+	Assert(current.xid == GetCurrentTransactionIdIfAny());
 
 	XLogBeginInsert();
 	XLogRegisterData(&filler, sizeof(filler));
 	(void) XLogInsert(RM_XLOG_ID, XLOG_SPARING_MARKER);
 	current.marked = true;
-	return true;
 }
 
 /*
@@ -195,25 +198,34 @@ mark(RowSaving saving)
 bool
 toggle_open_window(Relation table, ItemPointer tid, TupleTableSlot *new_row)
 {
+	int toast_target;
 	RowSaving saving;
 
+	/* A writer with nothing to spare stays out of the publishers' way. */
 	if (!toggle_could_spare() || why_unfit(table) != NULL ||
 		(new_row == NULL &&
-		 table->rd_rel->relreplident != REPLICA_IDENTITY_FULL))
-		return false;
-
-	/* The first answer only keeps writers of published tables off the gate. */
-	if (OidIsValid(toggle_publication_of(table)) || !is_admitted() ||
+		 table->rd_rel->relreplident != REPLICA_IDENTITY_FULL) ||
 		OidIsValid(toggle_publication_of(table)))
 		return false;
+	toast_target = RelationGetToastTupleTarget(table, 0);
+	saving = toggle_saving_of_row(table, tid, new_row);
+	if (saving == SAVING_UNSAFE || !is_worth_sparing(saving))
+		return false;
 
-	/* This is the last step that can take in an invalidation. */
+	if (!is_admitted() || OidIsValid(toggle_publication_of(table)))
+		return false;
+
+	/*
+	 * This is the last step that can take in an invalidation.  Of what the row
+	 * was judged by, only the target can change under our lock on the table.
+	 */
 	if (new_row != NULL && !load_index_attributes(table))
 		return false;
-
-	saving = toggle_saving_of_row(table, tid, new_row);
-	if (saving == SAVING_UNSAFE || !mark(saving))
+	if (RelationGetToastTupleTarget(table, 0) != toast_target)
 		return false;
+
+	if (!current.marked)
+		mark();
 
 	Assert(TransactionIdIsValid(MyProc->xid) && admission == ADMITTED);
 	wal_level = WAL_LEVEL_REPLICA;

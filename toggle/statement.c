@@ -106,6 +106,9 @@ process_utility(PlannedStmt *pstmt, const char *query_string,
 	else
 		toggle_lower();
 
+	if (IsA(statement, AlterObjectSchemaStmt))
+		toggle_prepare_to_move((const AlterObjectSchemaStmt *) statement);
+
 	if (toggle_could_lower() && IsA(statement, CopyStmt))
 		copied_into = toggle_begin_copy((const CopyStmt *) statement);
 	else if (toggle_could_lower())
