@@ -5,7 +5,8 @@
  *
  * They apply the reader's filters, hold back the opening of a transaction
  * that may turn out empty, and have a format in decoder/ write each line.
- * Nothing here needs the library to be preloaded.
+ * Nothing here needs the library to be preloaded.  The libraries in alias/
+ *hand the slots of other plugins to these same callbacks.
  *
  * All memory belongs to the decoding context, so there is no shutdown callback
  * and nothing to clean up after an error.
@@ -24,7 +25,7 @@
 #define PROGRESS_INTERVAL 100
 
 static void
-read_options(Decoder *decoder, List *given)
+read_options(Decoder *decoder, const char *plugin, List *given)
 {
 	MemoryContext context = CurrentMemoryContext;
 
@@ -35,13 +36,33 @@ read_options(Decoder *decoder, List *given)
 		StartTransactionCommand();
 	MemoryContextSwitchTo(context);
 
-	decoder_parse_options(&decoder->options, given);
-	if (decoder->options.json)
-		line_prepare_json(&decoder->line);
+	decoder_parse_options(&decoder->options, dialect_of(plugin), given);
+	filter_check(&decoder->options);
+	if (decoder->options.format->startup != NULL)
+		decoder->options.format->startup(decoder);
 
 	if (own_xact)
 		CommitTransactionCommand();
 	MemoryContextSwitchTo(context);
+}
+
+/*
+ * Without two-phase decoding, a prepared transaction is sent when it commits.
+ * We cannot fall back on that for just one call, since the slot would move
+ * past a PREPARE unsent, and the next call might then send only its COMMIT
+ * PREPARED.
+ */
+static void
+check_two_phase(LogicalDecodingContext *ctx, const DecoderOptions *options)
+{
+	if (options->dialect->lacks_two_phase)
+		ctx->twophase = false;
+	else if (ctx->slot->data.two_phase && !options->format->has_two_phase)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg("%s cannot show two-phase commit", options->format->name),
+			 errhint("Use another format, or a slot without two_phase.")));
 }
 
 static void
@@ -54,9 +75,9 @@ on_startup(LogicalDecodingContext *ctx, OutputPluginOptions *output,
 	Decoder *decoder = palloc0(sizeof(Decoder));
 	const DecoderOptions *options = &decoder->options;
 
-	read_options(decoder, ctx->output_plugin_options);
-	decoder->format =
-		options->json ? &decoder_json_format : &decoder_text_format;
+	read_options(decoder, NameStr(ctx->slot->data.plugin),
+				 ctx->output_plugin_options);
+	check_two_phase(ctx, options);
 	decoder->line_context = AllocSetContextCreate(
 		context, "logical_toggle line", ALLOCSET_DEFAULT_SIZES);
 	table_cache_init(&decoder->tables, options);
@@ -69,13 +90,17 @@ on_startup(LogicalDecodingContext *ctx, OutputPluginOptions *output,
 	ctx->output_plugin_private = decoder;
 }
 
-/* Returns the memory context to pass to send_line(). */
+/*
+ * Returns the memory context to pass to send_line().  While a transaction is
+ * being joined into one line, both leave that line open.
+ */
 static inline MemoryContext
 start_line(LogicalDecodingContext *ctx, bool last_write)
 {
 	Decoder *decoder = ctx->output_plugin_private;
 
-	OutputPluginPrepareWrite(ctx, last_write);
+	if (!TransactionIdIsValid(decoder->line.joined_xid))
+		OutputPluginPrepareWrite(ctx, last_write);
 	decoder->line.buf = ctx->out;
 	decoder->line.table = NULL;
 	return MemoryContextSwitchTo(decoder->line_context);
@@ -89,7 +114,8 @@ send_line(LogicalDecodingContext *ctx, MemoryContext caller, bool last_write)
 	line_terminate(&decoder->line);
 
 	/* The SQL functions leave a copy of the line in this context. */
-	OutputPluginWrite(ctx, last_write);
+	if (!TransactionIdIsValid(decoder->line.joined_xid))
+		OutputPluginWrite(ctx, last_write);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(decoder->line_context);
 }
@@ -109,8 +135,15 @@ write_boundary(LogicalDecodingContext *ctx, ReorderBufferTXN *txn,
 		(boundary == BOUNDARY_BEGIN || boundary == BOUNDARY_COMMIT))
 		return false;
 
-	caller = start_line(ctx, last_write);
-	decoder->format->boundary(decoder, txn, boundary);
+	/* A joined line is the only one of its transaction, and so the last. */
+	caller = start_line(ctx, last_write || decoder->joins_transactions);
+	decoder->options.format->boundary(decoder, txn, boundary);
+	if (decoder->joins_transactions)
+	{
+		line_terminate(&decoder->line);
+		decoder->line.joined_xid =
+			boundary == BOUNDARY_BEGIN ? txn->xid : InvalidTransactionId;
+	}
 	send_line(ctx, caller, last_write);
 	return true;
 }
@@ -196,6 +229,25 @@ is_wanted(Decoder *decoder, Relation relation,
 	return wanted;
 }
 
+/* Applies drops_keyless_changes, with the warning that goes with it. */
+static bool
+lacks_identity(Relation relation, const ReorderBufferChange *change)
+{
+	if (change->action == REORDER_BUFFER_CHANGE_INSERT ||
+		relation->rd_rel->relreplident == REPLICA_IDENTITY_FULL ||
+		OidIsValid(RelationGetReplicaIndex(relation)))
+		return false;
+
+	ereport(
+		WARNING,
+		(errmsg(
+			"leaving out %s on table \"%s\", which has no replica identity",
+			change->action == REORDER_BUFFER_CHANGE_UPDATE ? "UPDATE" :
+															 "DELETE",
+			RelationGetRelationName(relation))));
+	return true;
+}
+
 static void
 row_error_context(void *arg)
 {
@@ -215,7 +267,9 @@ on_row(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, Relation relation,
 									.arg = &decoder->line};
 	MemoryContext caller;
 
-	if (!is_wanted(decoder, relation, change))
+	if (!is_wanted(decoder, relation, change) ||
+		(decoder->options.dialect->drops_keyless_changes &&
+		 lacks_identity(relation, change)))
 	{
 		leave_out(ctx);
 		return;
@@ -224,7 +278,7 @@ on_row(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, Relation relation,
 	ensure_opened(ctx, txn, false);
 	caller = start_line(ctx, true);
 	error_context_stack = &context;
-	decoder->format->row(decoder, txn, relation, change);
+	decoder->options.format->row(decoder, txn, relation, change);
 	error_context_stack = context.previous;
 	send_line(ctx, caller, true);
 }
@@ -238,7 +292,7 @@ write_truncate(LogicalDecodingContext *ctx, ReorderBufferTXN *txn,
 
 	ensure_opened(ctx, txn, false);
 	caller = start_line(ctx, true);
-	decoder->format->truncate(decoder, txn, relations, change);
+	decoder->options.format->truncate(decoder, txn, relations, change);
 	send_line(ctx, caller, true);
 }
 
@@ -256,8 +310,8 @@ on_truncate(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, int nrelations,
 		else
 			leave_out(ctx);
 
-		/* JSON has a line for each table, and text one for all. */
-		if (wanted != NIL && (decoder->options.json || i == nrelations - 1))
+		if (wanted != NIL &&
+			(decoder->options.format->truncates_singly || i == nrelations - 1))
 		{
 			write_truncate(ctx, txn, wanted, change);
 			list_free(wanted);
@@ -281,10 +335,10 @@ on_message(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr lsn,
 		return;
 	}
 
-	if (transactional && (decoder->options.json || TEXT_MESSAGE_IS_CHANGE))
+	if (transactional && decoder->options.format->message_is_change)
 		ensure_opened(ctx, txn, false);
 	caller = start_line(ctx, true);
-	decoder->format->message(decoder, txn, &message);
+	decoder->options.format->message(decoder, txn, &message);
 	send_line(ctx, caller, true);
 }
 
@@ -331,14 +385,15 @@ on_stream_start(LogicalDecodingContext *ctx, ReorderBufferTXN *txn)
 {
 	const Decoder *decoder = ctx->output_plugin_private;
 
-	if (decoder->options.json)
+	if (decoder->options.format->streams_data)
 		streaming_mark_subxacts(txn);
 
 	/*
-	 * Text reads no catalog for a streamed change, unless it is to filter.  A
-	 * flush would only make it notice an abort sooner than test_decoding.
+	 * Announcing a streamed change takes no catalog, unless it is to filter.
+	 * A flush would only make text notice an abort sooner than test_decoding.
 	 */
-	if (decoder->options.json || filter_names_tables(&decoder->options))
+	if (decoder->options.format->streams_data ||
+		filter_names_tables(&decoder->options))
 		streaming_flush_caches(txn);
 
 	open_block(ctx, txn, BOUNDARY_STREAM_START);
@@ -389,13 +444,13 @@ skips_origin(LogicalDecodingContext *ctx, RepOriginId origin)
 	return !filter_wants_origin(&decoder->options, origin);
 }
 
-/* test_decoding waits for the commit of a transaction with such a name. */
 static bool
 skips_prepare(LogicalDecodingContext *ctx, TransactionId xid, const char *gid)
 {
 	const Decoder *decoder = ctx->output_plugin_private;
+	const char *deferred = decoder->options.format->deferred_gid;
 
-	return !decoder->options.json && strstr(gid, "_nodecode") != NULL;
+	return deferred != NULL && strstr(gid, deferred) != NULL;
 }
 
 void

@@ -11,9 +11,8 @@
 #include "port/pg_bitutils.h"
 #include "port/pg_bswap.h"
 
-/* How many bytes we compare at once, and how many we branch on */
+/* How many bytes we compare at once */
 #define BLOCK 16
-#define STRIDE (4 * BLOCK)
 
 /* The compiler uses vector instructions for these where there are any. */
 typedef int8 Block __attribute__((vector_size(BLOCK)));
@@ -53,18 +52,6 @@ static inline bool
 is_plain(BlockHalves found)
 {
 	return (found[0] | found[1]) == 0;
-}
-
-/* Copies STRIDE bytes, and returns whether none of them needs escaping. */
-static inline bool
-copy_stride(char *out, const char *text)
-{
-	BlockHalves found = {0, 0};
-
-#pragma GCC unroll 4
-	for (int i = 0; i < STRIDE; i += BLOCK)
-		found |= copy_block(out + i, text + i);
-	return is_plain(found);
 }
 
 /* How many bytes come before the first that was found? */

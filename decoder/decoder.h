@@ -1,10 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * decoder.h
- *	  State of one decoding session, and the interface of an output format.
- *
- * decoder_plugin.c decides what is written and when; a format decides what
- * it looks like.
+ *	  State of one decoding session.
  *
  *-------------------------------------------------------------------------
  */
@@ -18,50 +15,9 @@
 #include "decoder/options.h"
 #include "decoder/tables.h"
 
-/* The values are JSON's "action", and the letters that pgoutput uses. */
-typedef enum Boundary
-{
-	BOUNDARY_BEGIN = 'B',
-	BOUNDARY_COMMIT = 'C',
-	BOUNDARY_BEGIN_PREPARE = 'b',
-	BOUNDARY_PREPARE = 'P',
-	BOUNDARY_COMMIT_PREPARED = 'K',
-	BOUNDARY_ROLLBACK_PREPARED = 'r',
-	BOUNDARY_STREAM_START = 'S',
-	BOUNDARY_STREAM_STOP = 'E',
-	BOUNDARY_STREAM_ABORT = 'A',
-	BOUNDARY_STREAM_PREPARE = 'p',
-	BOUNDARY_STREAM_COMMIT = 'c'
-} Boundary;
-
-typedef struct Message
-{
-	XLogRecPtr lsn;
-	bool transactional;
-	const char *prefix;
-	const char *content;
-	Size size;
-} Message;
-
-typedef struct Decoder Decoder;
-
-/* Each function appends to a line that the caller starts and sends. */
-typedef struct Format
-{
-	void (*boundary)(Decoder *decoder, ReorderBufferTXN *txn,
-					 Boundary boundary);
-	void (*row)(Decoder *decoder, ReorderBufferTXN *txn, Relation relation,
-				ReorderBufferChange *change);
-	void (*truncate)(Decoder *decoder, ReorderBufferTXN *txn, List *relations,
-					 ReorderBufferChange *change);
-	void (*message)(Decoder *decoder, ReorderBufferTXN *txn,
-					const Message *message);
-} Format;
-
 struct Decoder
 {
 	DecoderOptions options;
-	const Format *format;
 	Line line;
 	TableCache tables;
 	MemoryContext line_context; /* reset after each line */
@@ -70,15 +26,16 @@ struct Decoder
 	Boundary opening;
 	bool opened; /* has its opening been written? */
 
+	/* Does a transaction go out as one line?  The format's startup says. */
+	bool joins_transactions;
+	bool first_change; /* for the format: is none written in this one yet? */
+
 	int filtered; /* changes left out since progress was last reported */
 
 	/* The last commit time that JSON formatted */
 	TimestampTz stamp_time;
 	char stamp[MAXDATELEN + 1];
 };
-
-extern const Format decoder_text_format;
-extern const Format decoder_json_format;
 
 /* streaming.c */
 extern void streaming_mark_subxacts(ReorderBufferTXN *txn);

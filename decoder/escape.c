@@ -24,9 +24,6 @@
 /* How many bytes we make room for at once */
 #define CHUNK 2048
 
-/* How many bytes ahead we prefetch */
-#define LOOKAHEAD 2048
-
 /* One byte can become \u001f. */
 #define JSON_GROWTH 6
 
@@ -185,30 +182,19 @@ escape_chunk(char *out, const char *text, const char *end)
 
 	while (end - text >= BLOCK)
 	{
-		const char *stop;
+		BlockHalves found = copy_block(out, text);
 
-		while (end - text >= STRIDE && copy_stride(out, text))
+		if (likely(is_plain(found)))
 		{
-			/*
-			 * The rows of a large transaction have left the CPU's cache.  Past
-			 * this one is usually the next, and a wrong guess cannot fault.
-			 */
-			__builtin_prefetch((const void *) ((uintptr_t) text + LOOKAHEAD));
-			text += STRIDE;
-			out += STRIDE;
+			text += BLOCK;
+			out += BLOCK;
 		}
-
-		/* Go by blocks through the stride that failed, or what is left. */
-		stop = text + Min(STRIDE, end - text - (BLOCK - 1));
-		while (text < stop)
+		else
 		{
-			BlockHalves found = copy_block(out, text);
-			int plain = is_plain(found) ? BLOCK : plain_prefix(found);
+			int plain = plain_prefix(found);
 
-			text += plain;
-			out += plain;
-			if (unlikely(plain < BLOCK))
-				out = escape_byte(out, *text++);
+			out = escape_byte(out + plain, text[plain]);
+			text += plain + 1;
 		}
 	}
 

@@ -3,7 +3,8 @@
  * filter.c
  *	  Which tables, actions, origins and messages the reader wants.
  *
- * Tables are matched by the names they had when the change was made.
+ * Tables are matched by the names in the catalog snapshot that the server
+ * decodes the change with.
  *
  *-------------------------------------------------------------------------
  */
@@ -17,173 +18,229 @@
 #include "utils/lsyscache.h"
 
 #include "decoder/filter.h"
-#include "decoder/lists.h"
-
-/* An empty name stands for any. */
-typedef struct Pattern
-{
-	NameData schema;
-	NameData table;
-} Pattern;
+#include "decoder/warnings.h"
 
 /*
  * Bare names keep their case, as in wal2json.  A reader who expects SQL's
  * folding would miss rows, so we also enter the folded form, just to warn.
+ * That covers the tables that do not exist when filter_check() looks.
  */
 typedef struct PatternEntry
 {
 	Pattern pattern; /* hash key */
 	bool listed;
-	const char *folded_from; /* NULL once we have warned */
+	const ListEntry *folded_from;
 } PatternEntry;
 
-bits32
-filter_parse_actions(const DefElem *option)
+/* Each entry must start with a Pattern. */
+HTAB *
+pattern_hash_create(Size entrysize)
 {
-	List *names = option_split(option, false);
+	HASHCTL control = {.keysize = sizeof(Pattern),
+					   .entrysize = entrysize,
+					   .hcxt = CurrentMemoryContext};
+
+	return hash_create("logical_toggle patterns", 16, &control,
+					   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+}
+
+void *
+pattern_search(HTAB *hash, const char *schema, const char *table,
+			   HASHACTION action, bool *found)
+{
+	Pattern pattern;
+
+	namestrcpy(&pattern.schema, schema);
+	namestrcpy(&pattern.table, table);
+	return hash_search(hash, &pattern, action, found);
+}
+
+static bool
+is_possible_name(const char *name)
+{
+	return name[0] != '\0' && strlen(name) < NAMEDATALEN;
+}
+
+/*
+ * wal2json's syntax allows names that are empty or too long.  They match
+ * nothing, whereas a Pattern would take them for a wildcard or shorten them.
+ */
+bool
+pattern_is_possible(const ListEntry *entry)
+{
+	return is_possible_name(entry->schema.text) &&
+		   is_possible_name(entry->name.text);
+}
+
+static ReorderBufferChangeType
+parse_action(const Dialect *dialect, const ListEntry *entry)
+{
+	int (*compare)(const char *, const char *) =
+		dialect->exact_spelling ? strcmp : pg_strcasecmp;
+	const char *name = entry->name.text;
+
+	if (compare(name, "insert") == 0)
+		return REORDER_BUFFER_CHANGE_INSERT;
+	if (compare(name, "update") == 0)
+		return REORDER_BUFFER_CHANGE_UPDATE;
+	if (compare(name, "delete") == 0)
+		return REORDER_BUFFER_CHANGE_DELETE;
+	if (compare(name, "truncate") != 0)
+		option_reject(entry->option, ERRCODE_INVALID_PARAMETER_VALUE,
+					  psprintf("\"%s\" is not an action.", name),
+					  "Use insert, update, delete and truncate.");
+	return REORDER_BUFFER_CHANGE_TRUNCATE;
+}
+
+bits32
+filter_parse_actions(const Dialect *dialect, List *entries)
+{
 	bits32 actions = 0;
 	ListCell *cell;
 
-	foreach(cell, names)
-	{
-		const char *name = ((ListName *) lfirst(cell))->text;
-
-		if (pg_strcasecmp(name, "insert") == 0)
-			actions |= 1 << REORDER_BUFFER_CHANGE_INSERT;
-		else if (pg_strcasecmp(name, "update") == 0)
-			actions |= 1 << REORDER_BUFFER_CHANGE_UPDATE;
-		else if (pg_strcasecmp(name, "delete") == 0)
-			actions |= 1 << REORDER_BUFFER_CHANGE_DELETE;
-		else if (pg_strcasecmp(name, "truncate") == 0)
-			actions |= 1 << REORDER_BUFFER_CHANGE_TRUNCATE;
-		else
-			option_reject(option, psprintf("\"%s\" is not an action.", name),
-						  "Use insert, update, delete and truncate.");
-	}
+	foreach(cell, entries)
+		actions |= 1 << parse_action(dialect, lfirst(cell));
 	return actions;
 }
 
 static RepOriginId
-parse_origin(const DefElem *option, const ListName *name)
+parse_origin(const ListEntry *entry)
 {
+	const char *text = entry->name.text;
 	RepOriginId origin;
 
-	if (!name->verbatim && name->text[strspn(name->text, "0123456789")] == 0)
+	if (!entry->name.verbatim && text[strspn(text, "0123456789")] == '\0')
 	{
-		unsigned long number = strtoul(name->text, NULL, 10);
+		unsigned long number = strtoul(text, NULL, 10);
 
 		if (number > PG_UINT16_MAX)
-			option_reject(option, "An origin ID is at most 65535.", NULL);
+			option_reject(entry->option, ERRCODE_INVALID_PARAMETER_VALUE,
+						  "An origin ID is at most 65535.", NULL);
 		return number;
 	}
 
-	origin = replorigin_by_name(name->text, true);
+	origin = replorigin_by_name(text, true);
 	if (origin == InvalidRepOriginId)
 		option_reject(
-			option,
-			psprintf("Replication origin \"%s\" does not exist.", name->text),
-			NULL);
+			entry->option, ERRCODE_INVALID_PARAMETER_VALUE,
+			psprintf("Replication origin \"%s\" does not exist.", text), NULL);
 	return origin;
 }
 
-Bitmapset *
-filter_parse_origins(const DefElem *option)
+/* wal2json takes the number that an entry starts with, and refuses nothing. */
+static RepOriginId
+parse_wal2json_origin(const ListEntry *entry)
 {
-	List *names = option_split(option, false);
+	char *rest;
+	uint32 number = strtol(entry->name.text, &rest, 10);
+
+	if (*rest != '\0' || number > PG_UINT16_MAX)
+		warn_of_entry(
+			entry, "is not an origin ID",
+			"Origins are given by their numbers, separated by commas.");
+	return number > PG_UINT16_MAX ? InvalidRepOriginId : number;
+}
+
+Bitmapset *
+filter_parse_origins(const Dialect *dialect, List *entries)
+{
 	Bitmapset *origins = NULL;
 	ListCell *cell;
 
-	foreach(cell, names)
-		origins = bms_add_member(origins, parse_origin(option, lfirst(cell)));
+	foreach(cell, entries)
+		origins =
+			bms_add_member(origins, dialect->wal2json_values ?
+										parse_wal2json_origin(lfirst(cell)) :
+										parse_origin(lfirst(cell)));
 	return origins;
 }
 
 static const char *
-pattern_part(const DefElem *option, ListName *name, bool fold)
+pattern_part(const ListName *name, bool fold)
 {
-	int len = strlen(name->text);
-
-	if (len == 0)
-		option_reject(option, "A name in the list is empty.", NULL);
-	if (!name->verbatim && strcmp(name->text, "*") == 0)
+	if (name_is_wildcard(name))
 		return "";
 	if (!name->verbatim && fold)
-		return downcase_truncate_identifier(name->text, len, false);
-	truncate_identifier(name->text, len, false);
+		return downcase_identifier(name->text, strlen(name->text), false,
+								   false);
 	return name->text;
 }
 
 static PatternEntry *
-search_pattern(HTAB *patterns, const char *schema, const char *table,
-			   HASHACTION action)
+enter_pattern(HTAB *patterns, const ListEntry *entry, bool fold)
 {
-	Pattern pattern;
-	PatternEntry *entry;
 	bool found;
+	PatternEntry *pattern =
+		pattern_search(patterns, pattern_part(&entry->schema, fold),
+					   pattern_part(&entry->name, fold), HASH_ENTER, &found);
 
-	namestrcpy(&pattern.schema, schema);
-	namestrcpy(&pattern.table, table);
-	entry = hash_search(patterns, &pattern, action, &found);
-	if (action == HASH_ENTER && !found)
-		*entry = (PatternEntry){.pattern = pattern};
-	return entry;
+	if (!found)
+		*pattern = (PatternEntry){.pattern = pattern->pattern};
+	return pattern;
 }
 
-/* Adds to "patterns", unless that is NULL. */
-HTAB *
-filter_parse_tables(const DefElem *option, HTAB *patterns)
+void
+filter_add_tables(TableFilter *filter, List *entries)
 {
-	List *names = option_split(option, true);
-	HASHCTL control = {.keysize = sizeof(Pattern),
-					   .entrysize = sizeof(PatternEntry),
-					   .hcxt = CurrentMemoryContext};
+	ListCell *cell;
 
-	if (patterns == NULL)
-		patterns = hash_create("logical_toggle patterns", 16, &control,
-							   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	if (filter->patterns == NULL)
+		filter->patterns = pattern_hash_create(sizeof(PatternEntry));
+	filter->entries = list_concat(filter->entries, entries);
 
-	for (int i = 0; i < list_length(names); i += 2)
+	foreach(cell, entries)
 	{
-		ListName *schema = list_nth(names, i);
-		ListName *table = list_nth(names, i + 1);
-		PatternEntry *entry;
+		const ListEntry *entry = lfirst(cell);
 
-		entry = search_pattern(patterns, pattern_part(option, schema, false),
-							   pattern_part(option, table, false), HASH_ENTER);
-		entry->listed = true;
-
-		entry = search_pattern(patterns, pattern_part(option, schema, true),
-							   pattern_part(option, table, true), HASH_ENTER);
-		if (!entry->listed)
-			entry->folded_from = psprintf("%s.%s", schema->text, table->text);
+		if (!pattern_is_possible(entry))
+			continue;
+		enter_pattern(filter->patterns, entry, false)->listed = true;
+		enter_pattern(filter->patterns, entry, true)->folded_from = entry;
 	}
-	return patterns;
+}
+
+/* A reader who repeats an option is likely to expect the lists to add up. */
+void
+filter_replace_tables(TableFilter *filter, List *entries)
+{
+	List *earlier = filter->entries;
+	ListCell *cell;
+
+	*filter = (TableFilter){0};
+	filter_add_tables(filter, entries);
+
+	foreach(cell, earlier)
+	{
+		const ListEntry *entry = lfirst(cell);
+		const PatternEntry *kept = pattern_search(
+			filter->patterns, pattern_part(&entry->schema, false),
+			pattern_part(&entry->name, false), HASH_FIND, NULL);
+
+		if (kept == NULL || !kept->listed)
+			warn_of_entry(entry, "is ignored",
+						  "A repeat of the option replaces its list.");
+	}
 }
 
 static bool
 matches_name(HTAB *patterns, const char *schema, const char *table)
 {
-	PatternEntry *near_miss = NULL;
+	const ListEntry *near_miss = NULL;
 
 	for (int any = 0; any < 4; any++)
 	{
-		PatternEntry *entry = search_pattern(patterns, any & 1 ? "" : schema,
-											 any & 2 ? "" : table, HASH_FIND);
+		const PatternEntry *entry =
+			pattern_search(patterns, any & 1 ? "" : schema,
+						   any & 2 ? "" : table, HASH_FIND, NULL);
 
 		if (entry != NULL && entry->listed)
 			return true;
-		if (entry != NULL && entry->folded_from != NULL)
-			near_miss = entry;
+		if (entry != NULL)
+			near_miss = entry->folded_from;
 	}
 
 	if (near_miss != NULL)
-	{
-		ereport(WARNING,
-				(errmsg("filter \"%s\" does not match table \"%s.%s\"",
-						near_miss->folded_from, schema, table),
-				 errdetail("Names in table filters are case-sensitive.")));
-		near_miss->folded_from = NULL;
-	}
+		warn_of_case(near_miss, schema, table);
 	return false;
 }
 
@@ -227,15 +284,18 @@ table_and_ancestors(Oid relid)
 bool
 filter_wants_table(const DecoderOptions *options, Oid relid)
 {
+	HTAB *added = options->add_tables.patterns;
+	HTAB *filtered = options->filter_tables.patterns;
 	List *relids;
 
 	if (!filter_names_tables(options))
 		return true;
 
-	relids = table_and_ancestors(relid);
-	if (options->filter_tables && matches_any(options->filter_tables, relids))
+	relids = options->dialect->ignores_ancestors ? list_make1_oid(relid) :
+												   table_and_ancestors(relid);
+	if (filtered != NULL && matches_any(filtered, relids))
 		return false;
-	return !options->add_tables || matches_any(options->add_tables, relids);
+	return added == NULL || matches_any(added, relids);
 }
 
 bool
@@ -248,15 +308,24 @@ filter_wants_origin(const DecoderOptions *options, RepOriginId origin)
 }
 
 static bool
-is_listed(List *names, const char *prefix)
+is_listed(List *entries, const char *prefix)
 {
+	const ListEntry *near_miss = NULL;
 	ListCell *cell;
 
-	foreach(cell, names)
+	foreach(cell, entries)
 	{
-		if (strcmp(((ListName *) lfirst(cell))->text, prefix) == 0)
+		const ListEntry *entry = lfirst(cell);
+
+		if (pg_strcasecmp(entry->name.text, prefix) != 0)
+			continue;
+		if (strcmp(entry->name.text, prefix) == 0)
 			return true;
+		near_miss = entry;
 	}
+
+	if (near_miss != NULL)
+		warn_of_case(near_miss, NULL, prefix);
 	return false;
 }
 

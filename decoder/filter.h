@@ -8,20 +8,36 @@
 #ifndef DECODER_FILTER_H
 #define DECODER_FILTER_H
 
-#include "nodes/parsenodes.h"
 #include "replication/reorderbuffer.h"
 
+#include "decoder/lists.h"
 #include "decoder/options.h"
 
-extern bits32 filter_parse_actions(const DefElem *option);
-extern HTAB *filter_parse_tables(const DefElem *option, HTAB *patterns);
-extern Bitmapset *filter_parse_origins(const DefElem *option);
+/* The key of a hash of table names.  An empty name stands for any. */
+typedef struct Pattern
+{
+	NameData schema;
+	NameData table;
+} Pattern;
+
+extern HTAB *pattern_hash_create(Size entrysize);
+extern void *pattern_search(HTAB *hash, const char *schema, const char *table,
+							HASHACTION action, bool *found);
+extern bool pattern_is_possible(const ListEntry *entry);
+
+extern bits32 filter_parse_actions(const Dialect *dialect, List *entries);
+extern Bitmapset *filter_parse_origins(const Dialect *dialect, List *entries);
+extern void filter_add_tables(TableFilter *filter, List *entries);
+extern void filter_replace_tables(TableFilter *filter, List *entries);
 
 extern bool filter_wants_table(const DecoderOptions *options, Oid relid);
 extern bool filter_wants_origin(const DecoderOptions *options,
 								RepOriginId origin);
 extern bool filter_wants_prefix(const DecoderOptions *options,
 								const char *prefix);
+
+/* filter_check.c */
+extern void filter_check(const DecoderOptions *options);
 
 static inline bool
 filter_wants_action(const DecoderOptions *options,
@@ -33,7 +49,8 @@ filter_wants_action(const DecoderOptions *options,
 static inline bool
 filter_names_tables(const DecoderOptions *options)
 {
-	return options->add_tables != NULL || options->filter_tables != NULL;
+	return options->add_tables.patterns != NULL ||
+		   options->filter_tables.patterns != NULL;
 }
 
 #endif /* DECODER_FILTER_H */

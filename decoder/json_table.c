@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * json_table.c
- *	  The parts of a JSON line that are the same for every row of a table.
+ *	  What the two JSON formats say about a table and its columns.
  *
  * Nothing here locks the table or its indexes.  The prepared or streamed
  * transaction being decoded may hold them, and be waiting for our reader.
@@ -12,11 +12,46 @@
 
 #include "catalog/pg_index.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "parser/parser.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
+#include "utils/bytea.h"
+#include "utils/float.h"
+#include "utils/guc.h"
 #include "utils/syscache.h"
 
-#include "decoder/json.h"
+#include "decoder/json_table.h"
+
+static void
+set_local(const char *name, const char *value)
+{
+	(void) set_config_option(name, value, PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_LOCAL, true, 0, false);
+}
+
+/*
+ * Overrides the reader's settings that make output lossy or ambiguous.
+ *
+ * Changes are decoded in a transaction or subtransaction that is always rolled
+ * back, and that restores them.  We check for each change because a walsender
+ * can reload its configuration between any two.
+ */
+static void
+use_default_settings(void)
+{
+	if (DateStyle != USE_ISO_DATES)
+		set_local("DateStyle", "ISO");
+	if (IntervalStyle != INTSTYLE_POSTGRES)
+		set_local("IntervalStyle", "postgres");
+	if (extra_float_digits < 1)
+		set_local("extra_float_digits", "1");
+	if (bytea_output != BYTEA_OUTPUT_HEX)
+		set_local("bytea_output", "hex");
+	if (quote_all_identifiers)
+		set_local("quote_all_identifiers", "off");
+	if (!standard_conforming_strings)
+		set_local("standard_conforming_strings", "on");
+}
 
 static HeapTuple
 search_catalog(int cacheid, Oid oid)
@@ -44,22 +79,122 @@ key_columns(Oid indexid)
 	return attnums;
 }
 
-static const char *
-type_name(Oid typid, int32 typmod, bool look_through_domain)
+static void
+mark_keys(const DecoderOptions *options, Table *table, Relation relation)
 {
-	Form_pg_type type =
-		(Form_pg_type) GETSTRUCT(search_catalog(TYPEOID, typid));
-	const char *name;
+	Bitmapset *key = key_columns(RelationGetReplicaIndex(relation));
+	Bitmapset *primary = options->include_pk ?
+							 key_columns(ImmediatePrimaryKey(relation)) :
+							 NULL;
 
-	/* Like wal2json, go down one level only. */
-	if (look_through_domain && type->typtype == TYPTYPE_DOMAIN)
-		return type_name(type->typbasetype, type->typtypmod, false);
+	table->has_key = (key != NULL);
+	table->full_identity =
+		(relation->rd_rel->relreplident == REPLICA_IDENTITY_FULL);
 
-	/* It also drops the quotes from a name that is one identifier. */
-	name = format_type_with_typemod(typid, typmod);
-	if (strcmp(name, quote_identifier(NameStr(type->typname))) == 0)
-		return NameStr(type->typname);
-	return name;
+	for (int i = 0; i < table->ncolumns; i++)
+	{
+		Column *column = &table->columns[i];
+		Form_pg_attribute attr = json_attribute(relation, column);
+
+		column->in_identity =
+			table->full_identity || bms_is_member(attr->attnum, key);
+		column->in_primary_key = bms_is_member(attr->attnum, primary);
+
+		/* WAL has a null for a virtual column, which is not its value. */
+		column->omitted = attr->attgenerated == ATTRIBUTE_GENERATED_VIRTUAL &&
+						  !options->dialect->nulls_virtual;
+	}
+}
+
+/* Gets ready to write a change to a table, and returns its cache entry. */
+Table *
+json_table(Decoder *decoder, Relation relation, Describer describe)
+{
+	Table *table;
+
+	if (!decoder->options.dialect->follows_settings)
+		use_default_settings();
+
+	table = table_cache_lookup(&decoder->tables, relation);
+	if (!table->described)
+	{
+		mark_keys(&decoder->options, table, relation);
+		describe(decoder, table, relation);
+		table->described = true;
+	}
+	return table;
+}
+
+/* Is this text a whole JSON string, with its quotes? */
+static bool
+is_json_string(const char *text)
+{
+	if (*text++ != '"')
+		return false;
+
+	for (; *text != '"'; text++)
+	{
+		if ((unsigned char) *text < ' ')
+			return false;
+		if (*text != '\\')
+			continue;
+
+		text++;
+		if (*text == 'u' ? strspn(text + 1, "0123456789abcdefABCDEF") < 4 :
+						   *text == '\0' || !strchr("\"\\/bfnrt", *text))
+			return false;
+	}
+	return text[1] == '\0';
+}
+
+/*
+ * wal2json does not escape some text from the catalogs.  A dialect that does
+ * likewise gets the raw form, for as long as that happens to be valid JSON.
+ */
+static void
+put_definition(Decoder *decoder, const char *text, const char *raw)
+{
+	if (decoder->options.dialect->unescaped_definitions && is_json_string(raw))
+		line_put_string(&decoder->line, raw);
+	else
+		json_put_string(&decoder->line, text);
+}
+
+static Form_pg_type
+search_type(Oid typid)
+{
+	return (Form_pg_type) GETSTRUCT(search_catalog(TYPEOID, typid));
+}
+
+/*
+ * Returns the type that we name for a column.  Like wal2json, we look through
+ * only one level of domains.
+ */
+Oid
+json_named_type(const Decoder *decoder, Form_pg_attribute attr, int32 *typmod)
+{
+	Form_pg_type type = search_type(attr->atttypid);
+	bool look_through = decoder->options.include_domain_data_type &&
+						type->typtype == TYPTYPE_DOMAIN;
+
+	*typmod = look_through ? type->typtypmod : attr->atttypmod;
+	return look_through ? type->typbasetype : attr->atttypid;
+}
+
+void
+json_put_type_name(Decoder *decoder, Form_pg_attribute attr)
+{
+	int32 typmod;
+	Oid typid = json_named_type(decoder, attr, &typmod);
+	const char *bare = NameStr(search_type(typid)->typname);
+	const char *name = decoder->options.include_typmod ?
+						   format_type_with_typemod(typid, typmod) :
+						   bare;
+
+	/* Like wal2json, drop the quotes from a name that is one identifier. */
+	put_definition(decoder,
+				   strcmp(name, quote_identifier(bare)) == 0 ? bare : name,
+				   name);
 }
 
 /* Returns NULL if there is none.  A generation expression is not one. */
@@ -82,116 +217,13 @@ default_of(TupleDesc desc, Form_pg_attribute attr)
 	return NULL;
 }
 
-/* Opens the object of a column. */
-static void
-put_name_and_type(Decoder *decoder, Form_pg_attribute attr)
-{
-	const DecoderOptions *options = &decoder->options;
-	Line *line = &decoder->line;
-
-	line_put_string(line, "{\"name\":");
-	json_put_string(line, NameStr(attr->attname));
-	if (options->include_types)
-	{
-		line_put_string(line, ",\"type\":");
-		json_put_string(line, type_name(attr->atttypid, attr->atttypmod,
-										options->include_domain_data_type));
-	}
-	if (options->include_type_oids)
-	{
-		line_put_string(line, ",\"typeoid\":");
-		line_put_uint(line, attr->atttypid);
-	}
-}
-
-static void
-put_column_details(Decoder *decoder, TupleDesc desc, Form_pg_attribute attr)
-{
-	const DecoderOptions *options = &decoder->options;
-	Line *line = &decoder->line;
-
-	if (options->include_not_null)
-	{
-		line_put_string(line, ",\"optional\":");
-		line_put_string(line, attr->attnotnull ? "false" : "true");
-	}
-	if (options->include_column_positions)
-	{
-		line_put_string(line, ",\"position\":");
-		line_put_uint(line, attr->attnum);
-	}
-	if (options->include_default)
-	{
-		const char *expression = default_of(desc, attr);
-
-		line_put_string(line, ",\"default\":");
-		if (expression != NULL)
-			json_put_string(line, expression);
-		else
-			line_put_string(line, "null");
-	}
-}
-
-static void
-put_primary_key(Decoder *decoder, Relation relation)
-{
-	Bitmapset *attnums = key_columns(ImmediatePrimaryKey(relation));
-	Line *line = &decoder->line;
-	int attnum = -1;
-	bool first = true;
-
-	line_put_string(line, ",\"pk\":[");
-	while ((attnum = bms_next_member(attnums, attnum)) >= 0)
-	{
-		json_put_separator(line, &first);
-		put_name_and_type(
-			decoder, TupleDescAttr(RelationGetDescr(relation), attnum - 1));
-		line_put_char(line, '}');
-	}
-	line_put_char(line, ']');
-}
-
 void
-json_describe_table(Decoder *decoder, Table *table, Relation relation)
+json_put_default(Decoder *decoder, Relation relation, Form_pg_attribute attr)
 {
-	Bitmapset *key = key_columns(RelationGetReplicaIndex(relation));
-	MemoryContext context = decoder->tables.context;
-	Line *line = &decoder->line;
-	int start = line->buf->len;
+	const char *expression = default_of(RelationGetDescr(relation), attr);
 
-	for (int i = 0; i < table->ncolumns; i++)
-	{
-		Column *column = &table->columns[i];
-		TupleDesc desc = RelationGetDescr(relation);
-		Form_pg_attribute attr = TupleDescAttr(desc, column->index);
-
-		/* WAL has a null for a virtual column, which is not its value. */
-		column->omitted = (attr->attgenerated == ATTRIBUTE_GENERATED_VIRTUAL);
-		column->is_key = bms_is_member(attr->attnum, key);
-
-		line_put_string(line, JSON_NEXT_COLUMN);
-		put_name_and_type(decoder, attr);
-		line_put_string(line, ",\"value\":");
-		column->label = line_keep(line, start, context);
-
-		put_column_details(decoder, desc, attr);
-		column->trailer = line_keep(line, start, context);
-	}
-
-	if (decoder->options.include_schemas)
-	{
-		line_put_string(line, ",\"schema\":");
-		json_put_string(line,
-						get_namespace_name(RelationGetNamespace(relation)));
-	}
-	line_put_string(line, ",\"table\":");
-	json_put_string(line, RelationGetRelationName(relation));
-	table->label = line_keep(line, start, context);
-
-	if (decoder->options.include_pk)
-		put_primary_key(decoder, relation);
-	table->trailer = line_keep(line, start, context);
-
-	table->has_key = (key != NULL);
-	table->described = true;
+	if (expression == NULL)
+		line_put_string(&decoder->line, "null");
+	else
+		put_definition(decoder, expression, psprintf("\"%s\"", expression));
 }

@@ -46,7 +46,9 @@ static void
 put_escaped_twice(Writer *writer, const char *text, Size len)
 {
 	StringInfo scratch = &writer->scratch;
-	Line once = {.buf = scratch, .table = writer->line->table};
+	Line once = {.buf = scratch,
+				 .table = writer->line->table,
+				 .joined_xid = writer->line->joined_xid};
 
 	if (scratch->data == NULL)
 		initStringInfo(scratch);

@@ -7,16 +7,23 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "utils/builtins.h"
 
 #include "decoder/line.h"
 
-void
-line_enlarge(Line *line, Size needed)
+static void
+report_too_long(const Line *line)
 {
-	if (line->buf->len + needed > MAX_LINE_LENGTH)
-		ereport(
-			ERROR,
+	if (TransactionIdIsValid(line->joined_xid))
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("transaction %u is too large to decode as one line",
+						line->joined_xid),
+				 errdetail("Its output would exceed the limit of 1 GB."),
+				 errhint("To read it, set the option \"write-in-chunks\".")));
+
+	ereport(ERROR,
 			(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 			 line->table ? errmsg("row of table %s is too large to decode",
 								  line->table) :
@@ -24,7 +31,13 @@ line_enlarge(Line *line, Size needed)
 			 errdetail("Its output would exceed the limit of 1 GB."),
 			 errhint("To read past it, set the option \"%s\".",
 					 line->table ? "filter-tables" : "filter-msg-prefixes")));
+}
 
+void
+line_enlarge(Line *line, Size needed)
+{
+	if (line->buf->len + needed > MAX_LINE_LENGTH)
+		report_too_long(line);
 	enlargeStringInfo(line->buf, (int) needed);
 }
 
@@ -52,7 +65,7 @@ Span
 line_keep(Line *line, int start, MemoryContext context)
 {
 	Size len = line->buf->len - start;
-	char *copy = MemoryContextAllocZero(context, len + SPAN_PIECE);
+	char *copy = MemoryContextAlloc(context, len);
 
 	memcpy(copy, line->buf->data + start, len);
 	line->buf->len = start;

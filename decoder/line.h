@@ -23,13 +23,12 @@
 typedef struct Line
 {
 	StringInfo buf;
-	const char *table; /* whose row this is, for errors; or NULL */
-	FmgrInfo *to_utf8; /* if JSON strings need converting */
+	const char *table;		  /* whose row this is, for errors; or NULL */
+	TransactionId joined_xid; /* valid while the line gathers a transaction */
+	FmgrInfo *to_utf8;		  /* if JSON strings need converting */
 } Line;
 
-/* Bytes kept by line_keep(), with a piece of padding after them */
-#define SPAN_PIECE 32
-
+/* Bytes kept by line_keep() */
 typedef struct Span
 {
 	const char *data;
@@ -92,25 +91,11 @@ line_put_string(Line *line, const char *string)
 	line_put(line, string, strlen(string));
 }
 
-static inline Span
-span_from(Span span, Size offset)
-{
-	return (Span){span.data + offset, span.len - offset};
-}
-
-/* Spans are short, and copying whole pieces saves a call to memcpy(). */
 static inline void
 line_put_span(Line *line, Span span)
 {
-	char *out;
-
-	if (span.len == 0)
-		return;
-
-	out = line_reserve(line, span.len + SPAN_PIECE);
-	line->buf->len += span.len;
-	for (Size done = 0; done < span.len; done += SPAN_PIECE)
-		memcpy(out + done, span.data + done, SPAN_PIECE);
+	if (span.len > 0)
+		line_put(line, span.data, span.len);
 }
 
 static inline void

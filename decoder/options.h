@@ -12,9 +12,19 @@
 #include "nodes/pg_list.h"
 #include "utils/hsearch.h"
 
+#include "decoder/dialect.h"
+#include "decoder/format.h"
+
+typedef struct TableFilter
+{
+	List *entries;	/* of ListEntry */
+	HTAB *patterns; /* NULL if the option was not given */
+} TableFilter;
+
 typedef struct DecoderOptions
 {
-	bool json;
+	const Dialect *dialect;
+	const Format *format;
 
 	bool include_xids;
 	bool include_timestamp;
@@ -31,6 +41,7 @@ typedef struct DecoderOptions
 	bool include_origin;
 	bool include_schemas;
 	bool include_types;
+	bool include_typmod;
 	bool include_type_oids;
 	bool include_domain_data_type;
 	bool include_not_null;
@@ -38,18 +49,20 @@ typedef struct DecoderOptions
 	bool include_default;
 	bool include_pk;
 	bool numbers_as_strings;
-	bool ignored; /* takes the options that have no effect */
+	bool pretty_print;
+	bool write_in_chunks;
 
 	/* Filters; see filter.c */
 	bool only_local;
 	Bitmapset *filter_origins;
-	bits32 actions;	  /* one bit for each ReorderBufferChangeType */
-	HTAB *add_tables; /* NULL if not given */
-	HTAB *filter_tables;
-	List *add_prefixes;
+	bits32 actions; /* one bit for each ReorderBufferChangeType */
+	TableFilter add_tables;
+	TableFilter filter_tables;
+	List *add_prefixes; /* of ListEntry */
 	List *filter_prefixes;
 } DecoderOptions;
 
-extern void decoder_parse_options(DecoderOptions *options, List *given);
+extern void decoder_parse_options(DecoderOptions *options,
+								  const Dialect *dialect, List *given);
 
 #endif /* DECODER_OPTIONS_H */

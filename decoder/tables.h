@@ -23,9 +23,10 @@ typedef struct Column
 
 	/* Filled in by the format */
 	Span label;	  /* goes before the value */
-	Span trailer; /* JSON: goes after the value in "columns" */
-	bool is_key;  /* JSON: part of the replica identity index? */
-	bool omitted; /* JSON: never written? */
+	Span trailer; /* goes after it */
+	bool in_identity;
+	bool in_primary_key;
+	bool omitted; /* never written? */
 } Column;
 
 typedef struct Table
@@ -37,9 +38,11 @@ typedef struct Table
 
 	/* Filled in by the format, which sets "described" last */
 	bool described;
-	Span label;	  /* goes before the columns */
-	Span trailer; /* JSON: goes after them */
-	bool has_key; /* JSON: is there a replica identity index? */
+	Span label;			  /* goes before the columns */
+	Span trailer;		  /* goes after them */
+	bool has_key;		  /* is there a replica identity index? */
+	bool full_identity;	  /* REPLICA IDENTITY FULL? */
+	void *format_private; /* anything else, in the cache's context */
 } Table;
 
 typedef struct TableCache

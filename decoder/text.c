@@ -246,5 +246,16 @@ text_message(Decoder *decoder, ReorderBufferTXN *txn, const Message *message)
 	}
 }
 
-const Format decoder_text_format = {text_boundary, text_row, text_truncate,
-									text_message};
+const Format decoder_text_format = {
+	.name = "the text format",
+	.option_groups = OPTIONS_REWRITES | OPTIONS_STREAMING,
+	.xids_by_default = true,
+	.some_switches_need_values = true,
+	.has_two_phase = true,
+	.deferred_gid = "_nodecode",
+	.message_is_change = TEXT_MESSAGE_IS_CHANGE,
+	.boundary = text_boundary,
+	.row = text_row,
+	.truncate = text_truncate,
+	.message = text_message,
+};

@@ -24,8 +24,8 @@
 
 #define UUID_TEXT_LENGTH 36
 
-static Literal
-literal_of(Oid typid)
+Literal
+value_literal_of(Oid typid)
 {
 	switch (typid)
 	{
@@ -221,6 +221,6 @@ value_type_init(ValueType *type, Oid typid, MemoryContext context)
 
 	getTypeOutputInfo(typid, &output, &type->is_varlena);
 	fmgr_info_cxt(output, &type->output, context);
-	type->literal = literal_of(typid);
+	type->literal = value_literal_of(typid);
 	type->writer = writer_for(output);
 }

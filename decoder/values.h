@@ -10,7 +10,7 @@
 
 #include "decoder/line.h"
 
-/* How both formats set a value off.  Domains are always strings. */
+/* How the formats set a value off.  A domain counts as a string. */
 typedef enum Literal
 {
 	LITERAL_INTEGER,
@@ -33,6 +33,7 @@ struct ValueType
 	FmgrInfo output;
 };
 
+extern Literal value_literal_of(Oid typid);
 extern void value_type_init(ValueType *type, Oid typid, MemoryContext context);
 extern void value_put_hex(Line *line, Datum value);
 
