@@ -1,4 +1,5 @@
-# The text format is byte for byte test_decoding's, on a random workload.
+# The text format is byte for byte test_decoding's, on a random workload,
+# under our name and under its own.
 use strict;
 use warnings FATAL => 'all';
 
@@ -14,11 +15,15 @@ sub compare
 {
 	my ($kind, $settings, @options) = @_;
 	my %params = (settings => $settings, options => \@options, positions => 1);
-	my @expected = $node->peek("theirs_$kind", %params);
+	my @expected = $node->peek("theirs_$kind", %params, served_by => 'theirs');
 
 	$seen .= join "\n", @expected;
 	PluginNode::same_lines([ $node->peek("ours_$kind", %params) ],
 		\@expected, "$kind: @options")
+	  or diag $settings;
+	PluginNode::same_lines(
+		[ $node->peek("theirs_$kind", %params, served_by => 'ours') ],
+		\@expected, "$kind, as test_decoding: @options")
 	  or diag $settings;
 	return;
 }

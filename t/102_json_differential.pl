@@ -1,41 +1,72 @@
-# The JSON format is byte for byte wal2json's on a random workload, once the
-# differences that docs/plugin.md lists are taken out.
+# Both JSON formats are byte for byte wal2json's on a random workload: exactly
+# under its name, and under ours once the differences that docs/plugin.md lists
+# are taken out.
 use strict;
 use warnings FATAL => 'all';
 
 use PluginNode;
-use PostgreSQL::Test::Utils;
 use RandomWorkload;
 use Test::More;
 
-my ($libdir) = run_command([ 'pg_config', '--pkglibdir' ]);
 plan skip_all => 'wal2json is not installed for this server'
-  unless -e "$libdir/wal2json.so";
+  unless PluginNode::has_wal2json();
 
 my $node = PluginNode->launch('wal2json');
 my $string = qr/"(?:[^"\\]++|\\.)*+"/;
 
+my $object = qr/(\{(?:[^"{}]++|$string|(?-1))*+\})/;
+
+# Is this a change that wal2json leaves out?
+sub is_extra
+{
+	my ($change) = @_;
+
+	return $change =~ /^\{\s*"kind": ?"truncate"/
+	  || ( $change =~ /^\{\s*"(?:action|kind)": ?"(?:U|D|update|delete)"/
+		&& $change !~ /,\s*"(?:identity|oldkeys)":/);
+}
+
+# Also drops the commas between changes, since the first may be gone.
 sub without_differences
 {
 	my @lines = @_;
 
-	return map {
-		s/"value":"(?:NaN|-?Infinity)"/"value":null/gr =~
-		  s/,"unchanged":\[$string(?:,$string)*\]\}$/}/r
-	} grep { !/^\S+ \S+ \{"action":"[UD]"/ || /,"identity":\[/ } @lines;
+	for (@lines)
+	{
+		s/"(?:NaN|-?Infinity)"/null/g;
+		s/,\s*"unchanged": ?\[$string(?:, ?$string)*\]//g;
+		s/[\n\t]*,?(?=\{\s*"(?:action|kind)")$object/my $c = $1; is_extra($c) ? '' : $c/ge;
+	}
+	return grep { !/^\S+ \S+ \z/ } @lines;
+}
+
+sub compare_format
+{
+	my ($version, $settings, @options) = @_;
+	my %params = (
+		settings => $settings,
+		options => [ 'format-version' => $version, @options ],
+		positions => 1);
+	my @expected = map { PluginNode::without_stray_comma($_) }
+	  $node->peek('theirs', %params, served_by => 'theirs');
+
+	PluginNode::same_lines(
+		[ $node->peek('theirs', %params, served_by => 'ours') ],
+		\@expected, "format $version as wal2json: @options")
+	  or diag $settings;
+	PluginNode::same_lines(
+		[ without_differences($node->peek('ours', %params)) ],
+		[ without_differences(@expected) ],
+		"format $version: @options")
+	  or diag $settings;
+	return;
 }
 
 sub compare
 {
-	my ($settings, @options) = @_;
-	my %params = (
-		settings => $settings,
-		options => [ 'format-version' => 2, @options ],
-		positions => 1);
-	my @lines =
-	  map { [ without_differences($node->peek($_, %params)) ] } qw(ours theirs);
+	my @args = @_;
 
-	PluginNode::same_lines(@lines, "@options") or diag $settings;
+	compare_format($_, @args) for 1, 2;
 	return;
 }
 
@@ -72,6 +103,12 @@ compare('', map { $_ => 0 } @switches);
 compare(RandomWorkload::reader_locale(), RandomWorkload::switches(@switches))
   for 1 .. 3;
 
+# These meet in format 1's layout, and in how it names a domain.
+compare_format(1, '', 'pretty-print' => 1, 'include-not-null' => 1,
+	'include-types' => 0, 'include-pk' => 1);
+compare_format(1, '', 'write-in-chunks' => 1, 'include-typmod' => 0,
+	'include-domain-data-type' => 1, 'include-type-oids' => 1);
+
 compare('', 'actions' => 'update, truncate', 'add-msg-prefixes' => 'a,b');
 compare('', 'filter-origins' => '0,1', 'filter-msg-prefixes' => 'a');
 compare('', 'add-tables' => 'public.*', 'filter-tables' => '*.aside');
@@ -86,16 +123,25 @@ my %repeated = (
 	'filter-origins' => [ 1, 2 ]);
 for my $name (sort keys %repeated)
 {
-	compare('', map { $name => $_ } @{ $repeated{$name} });
+	compare_format(2, '', map { $name => $_ } @{ $repeated{$name} });
 }
 
 # What pgcopydb and Meltano's tap-postgres send
-compare(
-	'',
+compare_format(
+	2, '',
 	(   map { $_ => 'true' }
 		  qw(include-xids include-schemas include-transaction include-types)),
 	'filter-tables' => 'pgcopydb.*');
-compare('', 'include-transaction' => 'False',
+compare_format(2, '', 'include-transaction' => 'False',
 	'add-tables' => 'public.odd\,\ one');
+
+# The libraries take turns to consume the slot.
+my @whole = $node->peek('theirs', served_by => 'ours');
+my @pieces = map {
+	$node->peek('theirs', served_by => $_, consume => 1 + int(@whole / 4))
+} qw(theirs ours theirs ours);
+
+PluginNode::same_lines([ map { PluginNode::without_stray_comma($_) } @pieces ],
+	\@whole, 'nothing is lost or repeated when the library changes');
 
 done_testing();

@@ -17,6 +17,7 @@ my @everything = (
 	  include-lsn stream-changes));
 
 $node->create_slot('random', 'logical_toggle', two_phase => 1);
+$node->create_slot('whole', 'logical_toggle');
 $node->run_workload(200);
 
 my $options = join ', ', map { "'$_'" } @everything;
@@ -40,6 +41,57 @@ for my $settings (map { RandomWorkload::reader_settings() } 1 .. 4)
 		[ $node->peek('random', %params, settings => $settings) ],
 		\@expected, $settings);
 }
+
+# Format 1 says what format 2 does.  These put a change of each in one form.
+sub pairs
+{
+	my ($names, $values) = @_;
+
+	return $names && [ map { [ $names->[$_], $values->[$_] ] } 0 .. $#$names ];
+}
+
+sub from_format_1
+{
+	my ($change) = @_;
+
+	return [
+		uc substr($change->{kind}, 0, 1),
+		@$change{qw(schema table unchanged prefix content content_hex)},
+		pairs(@$change{qw(columnnames columnvalues)}),
+		pairs(@{ $change->{oldkeys} }{qw(keynames keyvalues)})
+	];
+}
+
+sub from_format_2
+{
+	my ($change) = @_;
+	my ($columns, $identity) = @$change{qw(columns identity)};
+
+	return [
+		@$change{qw(action schema table unchanged prefix content content_hex)},
+		$columns && [ map { [ @$_{qw(name value)} ] } @$columns ],
+		$identity
+		  && [ map { defined $_->{value} ? [ @$_{qw(name value)} ] : () } @$identity ]
+	];
+}
+
+my @brief = ('include-types' => 0, 'include-transaction' => 0, 'filter-tables' => '*.aside');
+my @format_1 = $node->peek(
+	'whole',
+	options => [ 'format-version' => 1, @brief ],
+	settings => RandomWorkload::reader_settings());
+
+is_deeply(
+	[ map { from_format_1($_) } map { @{ decode_json($_)->{change} } } @format_1 ],
+	[
+		map { from_format_2(decode_json($_)) }
+		  $node->peek('whole', options => [ 'format-version' => 2, @brief ])
+	],
+	'format 1 has the changes of format 2');
+is( join('',
+		$node->peek('whole', options => [ 'format-version' => 1, 'write-in-chunks' => 1, @brief ])),
+	join('', @format_1),
+	'its chunks add up to the same');
 
 # Each case has the bytes of some text, what they mean, and bytes that are not
 # Unicode text.
@@ -96,11 +148,21 @@ for my $encoding (sort keys %encodings)
 			{ %message, prefix => 'p', content_hex => $invalid }
 		],
 		"names, values and messages in $encoding");
+
+	my ($transaction) = $node->peek(
+		$database,
+		database => $database,
+		options => [ 'format-version' => 1 ]);
+
+	is_deeply(
+		[ map { from_format_1($_) } @{ decode_json($transaction)->{change} } ],
+		[ map { from_format_2(decode_json($_)) } @lines ],
+		"the same in format 1");
 }
 
 SKIP:
 {
-	skip 'virtual columns need PostgreSQL 18', 1 if $node->pg_version < 18;
+	skip 'virtual columns need PostgreSQL 18', 2 if $node->pg_version < 18;
 
 	$node->create_slot('virtual', 'logical_toggle');
 	$node->sql(
@@ -118,6 +180,10 @@ SKIP:
 			@{ $update->{columns} }),
 		'a=1 a=2',
 		'a virtual column is left out, not given as null');
+	like(
+		($node->peek('virtual', options => [ 'format-version' => 1 ]))[-1],
+		qr/"columnnames":\["a"\],.*"columnvalues":\[2\],"oldkeys":\{"keynames":\["a"\]/,
+		'also in format 1');
 }
 
 done_testing();

@@ -103,6 +103,26 @@ like(
 	qr/"content":"\\u00e9"/,
 	'a message is converted outside a transaction');
 
+# Checking the filter reads the present names, which must not stay in the caches.
+$node->sql('CREATE SCHEMA past; CREATE TABLE past.t (n integer)');
+$node->create_slot('renamed', 'logical_toggle');
+$node->sql('INSERT INTO past.t VALUES (1); ALTER SCHEMA past RENAME TO present');
+like(
+	receive('postgres', 'renamed', 'add-tables=past.t'),
+	qr/^table past\.t: INSERT.*WARNING:  entry "past\.t" of option "add-tables" matches no table/ms,
+	'a walsender warns of a name that is gone, and still matches changes by it');
+
+# A schema can be renamed under a transaction that has written to its tables.
+my $writer = $node->session;
+
+$writer->sql('BEGIN; INSERT INTO present.t VALUES (2)');
+$node->sql('ALTER SCHEMA present RENAME TO future; INSERT INTO future.t VALUES (3)');
+$writer->sql('COMMIT');
+like(
+	join("\n", $node->peek('renamed', options => [ 'add-tables' => 'present.t,future.t' ])),
+	qr/^table future\.t: INSERT: n\[integer\]:2$/m,
+	'its change may then have the new name, so a filter needs both');
+
 $node->sql(
 	q{
 	CREATE TYPE brittle;

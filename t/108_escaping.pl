@@ -1,5 +1,5 @@
 # JSON strings are escaped many bytes at a time.  They must come out as
-# to_json() has them wherever a byte falls in a block, a stride or a chunk.
+# to_json() has them wherever a byte falls in a block or a chunk.
 use strict;
 use warnings FATAL => 'all';
 

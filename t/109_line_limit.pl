@@ -1,5 +1,5 @@
-# A row whose line would exceed 1 GB stops the reader with an error that says
-# how to get past it, and takes no other change with it.
+# A row or transaction whose line would exceed 1 GB stops the reader with an
+# error that says how to get past it, and takes no other change with it.
 use strict;
 use warnings FATAL => 'all';
 
@@ -39,5 +39,24 @@ my $rest = $node->sql("$read, 'filter-tables', 'public.huge')");
 
 is(join(' ', $rest =~ /^table public\.small: INSERT: .*:(\d+)$/mg),
 	'1 2 3 4', 'with it, every other row arrives, even of the same transaction');
+
+# With its default, each of these rows takes over 1 MB to write out.
+$node->sql(
+	"CREATE TABLE verbose_rows (n int, t text DEFAULT '@{[ 'x' x 2**20 ]}');
+	INSERT INTO verbose_rows SELECT generate_series(1, 1025), NULL");
+
+my $format_1 = q{pg_logical_slot_get_binary_changes('s', NULL, NULL,
+	'format-version', '1', 'include-default', 'on'};
+
+like(
+	$node->error("SELECT FROM $format_1)"),
+	qr/54000: transaction \d+ is too large.*HINT: .* "write-in-chunks"/s,
+	'in format 1, a transaction over the limit is an error with a hint');
+is( $node->sql(
+		"SET work_mem = '2GB';
+		SELECT count(*) FROM $format_1, 'write-in-chunks', 'on') WHERE length(data) > 2^20"
+	),
+	1025,
+	'in chunks, all of it arrives');
 
 done_testing();

@@ -18,7 +18,7 @@ regress.conf: not-root
 	  echo "wal_level = replica"; \
 	  echo "max_prepared_transactions = 10"; \
 	  if '$(bindir)/postgres' --describe-config | grep -q '^output_plugin_libraries'; then \
-	    echo "output_plugin_libraries = 'pgoutput, test_decoding, logical_toggle'"; \
+	    echo "output_plugin_libraries = 'pgoutput, test_decoding, wal2json, logical_toggle'"; \
 	  fi; } > $@
 
 # Loaded by the tests from the build directory, and never installed.

@@ -5,12 +5,41 @@ use strict;
 use warnings FATAL => 'all';
 
 use parent 'ToggleNode';
+use Carp;
+use PostgreSQL::Test::Utils qw(run_command);
 use RandomWorkload;
 use Test::More;
 
+# The dynamic_library_path that has a peer's slots served by us, or by the peer
+our %library_path = (
+	ours => '$libdir/logical_toggle_as/wal2json:'
+	  . '$libdir/logical_toggle_as/test_decoding:$libdir',
+	theirs => '$libdir');
+
+sub has_wal2json
+{
+	my ($libdir) = run_command([ 'pg_config', '--pkglibdir' ]);
+
+	return -e "$libdir/wal2json.so";
+}
+
+# Given a process's memory map, says whose library it has loaded for a peer's
+# slot: "ours", "theirs", or something else if it is neither or both.
+sub whose_library
+{
+	my ($map) = @_;
+	my %loaded =
+	  map { m{/logical_toggle_as/} ? (ours => 1) : (theirs => 1) }
+	  $map =~ m{\S+/(?:wal2json|test_decoding)\.so$}mg;
+
+	$loaded{ours} = 1 if $map =~ m{/logical_toggle\.so$}m;
+	return join ' and ', sort keys %loaded;
+}
+
+# Takes "next_oid", for the first object that is created.
 sub launch
 {
-	my ($class, $name) = @_;
+	my ($class, $name, %params) = @_;
 	my $self = $class->new($name);
 
 	$self->init(
@@ -21,6 +50,9 @@ wal_level = logical
 autovacuum = off
 log_statement = none
 });
+	PostgreSQL::Test::Utils::system_or_bail('pg_resetwal', '--next-oid',
+		$params{next_oid}, $self->data_dir)
+	  if $params{next_oid};
 	$self->start;
 	return $self;
 }
@@ -39,7 +71,11 @@ sub create_slot
 
 # Returns the bytes of each line in a slot, without consuming them.  Takes
 # "options" (a list of names and values), "settings" (SQL to run first),
-# "database", and "positions" to put the LSN and XID before each line.
+# "database", "positions" to put the LSN and XID before each line, and
+# "consume" to take about that many lines out of the slot after all.
+#
+# For a peer's slot, "served_by" is a key of %library_path.  The session then
+# has to prove it, so that no test compares a library with itself.
 sub peek
 {
 	my ($self, $slot, %params) = @_;
@@ -48,13 +84,20 @@ sub peek
 	my $settings = $params{settings} // '';
 	my $position =
 	  $params{positions} ? "textsend(concat(lsn, ' ', xid, ' ')) || " : '';
-	my $hex = $self->safe_psql(
+	my $verb = $params{consume} ? 'get' : 'peek';
+	my $limit = $params{consume} // 'NULL';
+	my $server = $params{served_by};
+	my ($hex, $map) = split /^map$/m, $self->safe_psql(
 		$params{database} // 'postgres', qq{
 		SET client_min_messages = error;
+		SET dynamic_library_path = '$library_path{ $server // 'theirs' }';
 		$settings;
 		SELECT encode($position data, 'hex')
-		FROM pg_logical_slot_peek_binary_changes('$slot', NULL, NULL $options)});
+		FROM pg_logical_slot_${verb}_binary_changes('$slot', NULL, $limit $options);
+		SELECT 'map' || chr(10) || pg_read_file('/proc/self/maps')});
 
+	croak "slot $slot was served by " . whose_library($map) . ", not $server"
+	  if $server && whose_library($map) ne $server;
 	return map { pack 'H*', $_ } split /\n/, $hex;
 }
 
@@ -71,6 +114,15 @@ sub run_workload
 		RandomWorkload->new(%params, always_commit => $self->pg_version >= 18)
 		  ->script($transactions));
 	return;
+}
+
+# After a transaction of several changes, wal2json's format 1 puts a comma
+# before a message that is not transactional.  That is invalid JSON.
+sub without_stray_comma
+{
+	my ($line) = @_;
+
+	return $line =~ s/(\{\s*"change": ?\[\s*),/$1/r;
 }
 
 # Passes if two lists of lines are equal and not empty.  Unlike is_deeply, it

@@ -1,0 +1,223 @@
+# Under a peer's name we take the options that it takes, refuse the others with
+# its SQLSTATE, and have the quirks that our own name corrects.  The real
+# library reads the same slot to say what those are.
+use strict;
+use warnings FATAL => 'all';
+
+use JSON::PP 'decode_json';
+use PluginNode;
+use PostgreSQL::Test::Utils;
+use RandomWorkload;
+use Test::More;
+
+my $node = PluginNode->launch('quirks', next_oid => 2**31);
+my $wal2json = PluginNode::has_wal2json();
+my $longest = 'n' x 63;
+
+$node->create_slot($_, $_) for 'test_decoding', $wal2json ? 'wal2json' : ();
+$node->sql(
+	qq{
+	CREATE TABLE a AS SELECT 1 n;
+	CREATE TABLE "b.c" AS SELECT 1 n;
+	CREATE TABLE """a""" AS SELECT 1 n;
+	CREATE TABLE "*" AS SELECT 1 n;
+	CREATE TABLE $longest AS SELECT 1 n;
+	CREATE TABLE root (n integer) PARTITION BY RANGE (n);
+	CREATE TABLE leaf PARTITION OF root DEFAULT;
+	INSERT INTO root VALUES (1);
+	SELECT pg_logical_emit_message(true, prefix, '')
+	FROM unnest(ARRAY['p', '"p"', 'p q', 'p\\ q']) prefix;
+	SELECT pg_replication_origin_create('elsewhere');
+	SELECT pg_replication_origin_session_setup('elsewhere');
+	INSERT INTO a VALUES (2)});
+$node->sql(
+	q{
+	CREATE FUNCTION outcome(slot name, options text[]) RETURNS text LANGUAGE plpgsql AS $$
+	BEGIN
+		RETURN (SELECT md5(string_agg(data, ' '))
+			FROM pg_logical_slot_peek_changes(slot, NULL, NULL, VARIADIC options));
+	EXCEPTION WHEN OTHERS THEN
+		RETURN SQLSTATE;
+	END $$});
+
+# Each case is a list of names and values.
+sub compare_options
+{
+	my ($slot, @cases) = @_;
+	my $calls = join '', map {
+		"SELECT outcome('$slot', ARRAY["
+		  . join(', ', map { RandomWorkload::literal($_) } @$_) . ']);'
+	} @cases;
+	my %outcomes;
+
+	for my $server (qw(ours theirs))
+	{
+		my ($outcomes, $map) = split /^map$/m, $node->sql(
+			qq{
+			SET client_min_messages = error;
+			SET dynamic_library_path = '$PluginNode::library_path{$server}';
+			$calls SELECT 'map' || chr(10) || pg_read_file('/proc/self/maps')});
+
+		is(PluginNode::whose_library($map), $server, "$slot is served by $server");
+		$outcomes{$server} = [ split /\n/, $outcomes ];
+	}
+	is($outcomes{ours}[$_], $outcomes{theirs}[$_], "$slot: @{ $cases[$_] }")
+	  for 0 .. $#cases;
+	return;
+}
+
+# Only the replication protocol can leave a value out.  Reads a copy of a slot.
+sub compare_bare_options
+{
+	my ($slot, @options) = @_;
+	my $end = $node->lsn('flush');
+	my @outputs;
+
+	for my $server (qw(ours theirs))
+	{
+		local $ENV{PGOPTIONS} =
+		  "-c dynamic_library_path=$PluginNode::library_path{$server}";
+		$node->sql("SELECT pg_copy_logical_replication_slot('$slot', 'copy')");
+
+		my ($output) = run_command(
+			[
+				'pg_recvlogical', '--no-loop', '--start', '--file=-',
+				'--slot=copy', "--endpos=$end",
+				'--dbname=' . $node->connstr('postgres'),
+				map { "--option=$_" } @options
+			]);
+
+		push @outputs, [ split /\n/, $output ];
+		$node->psql('postgres', 'DROP_REPLICATION_SLOT copy WAIT',
+			replication => 'database');
+	}
+	PluginNode::same_lines(@outputs, "$slot, over the protocol: @options");
+	return;
+}
+
+sub each_of
+{
+	my ($name, @values) = @_;
+
+	return map { [ $name, $_ ] } @values;
+}
+
+my @for_both = (
+	(   map { [ $_, 'on' ] }
+		  qw(include-xids include-timestamp force-binary skip-empty-xacts
+		  only-local include-rewrites stream-changes include-lsn
+		  numeric-data-types-as-string include-unchanged-toast Include-Xids),
+		' include-xids'),
+	each_of('include-xids', 'OFF', 'of', ' off', '', '2'),
+	each_of('format-version', 1, 2, 0, 3, -1, '02', '+2', ' 2 ', '0x2', '1.6', 'two', ''),
+	each_of('actions', 'insert', 'Insert', '', 'insert,', 'insert update', '"insert"'),
+	[qw(force-binary on force-binary off)],
+	[qw(pretty-print on pretty-print off)],
+	[qw(format-version 3 format-version 1)],
+	[qw(format-version 2 format-version 1)]);
+
+compare_options('test_decoding', @for_both);
+
+if (!$wal2json)
+{
+	note 'wal2json is not installed for this server';
+	done_testing();
+	exit;
+}
+
+my @tables = (
+	'', ' ', 'a', 'public.a,', ',public.a', ' public.a , public.leaf ',
+	'public.a public.leaf', 'public. a', 'public.b.c', 'public.b\.c',
+	'public."a"', 'public.*', 'public.\*', '\*.a', '*.*', '*', 'public.', '.a',
+	'public.root', 'public.A', "public.$longest", "public.${longest}n");
+my @prefixes = ('', 'p', '"p"', 'p q', 'p\ q', 'p,', ' p , q ', 'P');
+
+compare_options(
+	'wal2json', @for_both,
+	(map { each_of($_, @tables) } qw(add-tables filter-tables)),
+	(map { each_of($_, @prefixes) } qw(add-msg-prefixes filter-msg-prefixes)),
+	each_of('filter-origins', 1, '1,', ',1', '2,,1', '1x', '+1', '-1', '2 1',
+		'elsewhere', 65537, 4294967297));
+compare_bare_options('wal2json', qw(format-version include-xids actions=insert actions),
+	qw(filter-tables=*.a filter-tables filter-origins=1 filter-origins),
+	qw(add-msg-prefixes=p add-msg-prefixes));
+compare_bare_options('wal2json', 'add-tables');
+
+# Where the lines differ, wal2json's must be invalid JSON and ours valid.
+sub is_json
+{
+	my ($line) = @_;
+
+	return eval { decode_json($line =~ s/^\s*,//r); 1 };
+}
+
+sub compare_output
+{
+	my ($name, $slot, %params) = @_;
+	my @ours = $node->peek($slot, %params, served_by => 'ours');
+	my @theirs = $node->peek($slot, %params, served_by => 'theirs');
+
+	for my $n (0 .. ($#ours < $#theirs ? $#ours : $#theirs))
+	{
+		$theirs[$n] = $ours[$n]
+		  if $params{may_be_invalid}
+		  && $ours[$n] ne $theirs[$n]
+		  && !is_json($theirs[$n])
+		  && is_json($ours[$n]);
+	}
+	PluginNode::same_lines(\@ours, \@theirs, "$name: @{ $params{options} }")
+	  or diag $params{settings};
+	return;
+}
+
+# What a random workload would not hit on, or not always
+$node->sql('CREATE DATABASE latin ENCODING LATIN1 TEMPLATE template0');
+$node->create_slot('latin', 'wal2json', database => 'latin', two_phase => 1);
+$node->safe_psql(
+	'latin', q{
+	CREATE TYPE "back\bslash" AS ENUM ('a');
+	CREATE TABLE t (
+		k text PRIMARY KEY, u integer NOT NULL UNIQUE, e "back\bslash",
+		b bytea, d text DEFAULT 'a\nb\\\\\u00e9');
+	ALTER TABLE t ALTER k SET STORAGE EXTERNAL, REPLICA IDENTITY USING INDEX t_u_key;
+	INSERT INTO t VALUES (repeat(chr(233), 2500), 1, 'a', 'abc');
+	UPDATE t SET e = NULL;
+	UPDATE t SET u = 2;
+	ALTER TABLE t REPLICA IDENTITY FULL;
+	BEGIN;
+	UPDATE t SET u = 3;
+	PREPARE TRANSACTION 'p';
+	SELECT pg_logical_emit_message(true, 'p', '\xe900e9'::bytea);
+	COMMIT PREPARED 'p';
+	DELETE FROM t});
+compare_output(
+	'quirks', 'latin',
+	database => 'latin',
+	settings => 'SET bytea_output = escape',
+	options => [
+		'format-version' => $_,
+		map { $_ => 1 } qw(include-pk include-default include-type-oids)
+	]) for 1, 2;
+
+# With escape output, wal2json reads past the end of a bytea that is shorter
+# than two characters, so that setting stays as it is here.
+$node->sql("SELECT pg_replication_origin_drop('elsewhere')");
+$node->run_workload(120);
+for my $version (1, 2, 1, 2)
+{
+	compare_output(
+		'random', 'wal2json',
+		may_be_invalid => 1,
+		settings => RandomWorkload::reader_settings()
+		  . RandomWorkload::reader_locale()
+		  . 'RESET bytea_output',
+		options => [
+			'format-version' => $version,
+			'write-in-chunks' => 1,
+			RandomWorkload::switches(
+				qw(include-timestamp include-types include-typmod include-default
+				  include-domain-data-type include-pk pretty-print))
+		]);
+}
+
+done_testing();
