@@ -3,6 +3,8 @@
  * blocks.h
  *	  Finding the bytes that a JSON string must escape, many at a time.
  *
+ * Going byte by byte, the wide load of the benchmark takes 50% longer.
+ *
  *-------------------------------------------------------------------------
  */
 #ifndef DECODER_BLOCKS_H
@@ -17,15 +19,6 @@
 /* The compiler uses vector instructions for these where there are any. */
 typedef int8 Block __attribute__((vector_size(BLOCK)));
 typedef uint64 BlockHalves __attribute__((vector_size(BLOCK)));
-
-static inline Block
-load_block(const char *text)
-{
-	Block block;
-
-	memcpy(&block, text, BLOCK);
-	return block;
-}
 
 /* Returns ones in each byte that needs escaping. */
 static inline BlockHalves
@@ -42,8 +35,9 @@ find_escapes(Block block)
 static inline BlockHalves
 copy_block(char *out, const char *text)
 {
-	Block block = load_block(text);
+	Block block;
 
+	memcpy(&block, text, BLOCK);
 	memcpy(out, &block, BLOCK);
 	return find_escapes(block);
 }

@@ -39,7 +39,10 @@ json_put_lsn(Line *line, XLogRecPtr lsn)
 	line_advance(line, out + sprintf(out, "\"%X/%X\"", LSN_FORMAT_ARGS(lsn)));
 }
 
-/* In format 2 every line of a transaction has its time, so format it once. */
+/*
+ * In format 2 every line of a transaction has its time.  Formatting it for
+ * each makes the narrow load take 13% longer with include-timestamp.
+ */
 void
 json_put_time(Decoder *decoder, TimestampTz time)
 {

@@ -34,7 +34,7 @@ json_put_boolean(Line *line, bool value)
 	line_put_string(line, value ? "true" : "false");
 }
 
-static pg_attribute_always_inline void
+static inline void
 json_put_value(Decoder *decoder, Column *column, const Row *row)
 {
 	Line *line = &decoder->line;

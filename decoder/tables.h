@@ -55,7 +55,7 @@ typedef struct TableCache
 	uint64 catalog_version;
 	TimestampTz reload_time;
 
-	/* The last lookup */
+	/* The last lookup, which saves 1% to 2% on the bulk loads */
 	Oid last_relid;
 	Table *last_table;
 } TableCache;

@@ -90,6 +90,16 @@ SELECT pg_temp.kept('filter-origins', '1');
 SELECT pg_temp.kept('filter-origins', 'regress_elsewhere');
 SELECT pg_temp.kept('only-local', 'on');
 
+-- With no origin time given, a session's first commit has none.
+:consume;
+\c
+SELECT pg_replication_origin_session_setup('regress_elsewhere');
+INSERT INTO a VALUES (2);
+SELECT pg_replication_origin_session_reset();
+SET TimeZone = UTC;
+SELECT data FROM pg_logical_slot_get_changes('s', NULL, NULL,
+	'include-timestamp', 'on', 'include-xids', 'off', 'skip-empty-xacts', 'on');
+
 SELECT pg_replication_origin_drop('regress_elsewhere');
 DROP TABLE a, heir, other.a, "B b", "*", "c.,""", renamed, middle;
 DROP SCHEMA other;
