@@ -4,6 +4,8 @@ use warnings FATAL => 'all';
 
 use List::Util qw(pairkeys);
 
+use Bench::Decode;
+use Bench::DecodeMemory;
 use Bench::Instructions;
 use Bench::Latency;
 use Bench::Reload;
@@ -21,7 +23,10 @@ my @parts = (
 	latency => \&Bench::Latency::by_sessions,
 	crowd => \&Bench::Latency::in_a_crowd,
 	reload => \&Bench::Reload::run,
-	timeline => \&Bench::Timeline::run);
+	timeline => \&Bench::Timeline::run,
+	decode => \&Bench::Decode::run,
+	'decode-memory' => \&Bench::DecodeMemory::peaks,
+	'decode-limit' => \&Bench::DecodeMemory::limit);
 my %parts = @parts;
 my @names = @ARGV ? map { lc } @ARGV : pairkeys @parts;
 
@@ -31,6 +36,8 @@ for my $name (grep { !$parts{$_} } @names)
 }
 die "BENCH_ROUNDS must be a positive integer.\n"
   if ($ENV{BENCH_ROUNDS} // 1) !~ /^[1-9][0-9]*$/;
+die "BENCH_SCALE must be a positive number.\n"
+  if ($ENV{BENCH_SCALE} // 1) !~ /^(?=.*[1-9])[0-9]*\.?[0-9]+$/;
 
 # Dying, unlike a signal's default action, stops the servers.
 local @SIG{qw(HUP INT PIPE TERM)} = (sub { die "Stopped by SIG$_[0].\n" }) x 4;

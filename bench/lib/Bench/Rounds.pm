@@ -5,9 +5,10 @@ use strict;
 use warnings FATAL => 'all';
 
 use Exporter 'import';
+use POSIX qw(ceil);
 use Time::HiRes qw(time);
 
-our @EXPORT_OK = qw(alternate median milliseconds ratio_cells table thousands);
+our @EXPORT_OK = qw(alternate median milliseconds ratio_cells scaled table thousands);
 
 # Calls $measure with each name in each round, starting one name later every
 # time.  Returns a hash of the results of each name.
@@ -23,6 +24,14 @@ sub alternate
 		push @order, shift @order;
 	}
 	return %results;
+}
+
+# The size of a load, after BENCH_SCALE.
+sub scaled
+{
+	my ($size) = @_;
+
+	return ceil($size * ($ENV{BENCH_SCALE} // 1));
 }
 
 sub milliseconds

@@ -38,6 +38,15 @@ sub query
 	die "This statement failed: $sql\n";
 }
 
+# The most memory that the backend has had resident so far, in MB.
+sub peak_mb
+{
+	my ($self) = @_;
+	my ($kb) = $self->query(q{SELECT pg_read_file('/proc/self/status')}) =~ /^VmHWM:\s*(\d+)/m;
+
+	return $kb / 1024;
+}
+
 sub DESTROY
 {
 	my ($self) = @_;
