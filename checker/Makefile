@@ -1,17 +1,31 @@
 # The consistency checker, a client program.  scripts/check builds and runs it.
 
+PROGRAM = checker
+
+# Each file calls only those before it.  The headers keep the same order.
+OBJS = format.o random.o folder.o children.o verdict.o wait.o sql.o node.o \
+	report.o schema.o cluster.o grammar.o statement.o step.o history.o pool.o \
+	writers.o control_file.o level.o race.o model.o text_format.o pgoutput.o \
+	slot.o gate.o fault.o hogs.o cycle.o main.o
+
+PG_CPPFLAGS = -I$(includedir)
+PG_CFLAGS = -pthread
+PG_LIBS_INTERNAL = -L$(libdir) -L$(pkglibdir) -lpgfeutils -lpgcommon -lpgport -lpq
+
 PG_CONFIG ?= pg_config
-LIBDIR := $(shell $(PG_CONFIG) --libdir)
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+include $(PGXS)
 
-CPPFLAGS += -I$(shell $(PG_CONFIG) --includedir)
-CFLAGS ?= -O2 -g
-CFLAGS += -pthread -Wall -Wextra -Wno-unused-parameter -Wmissing-prototypes \
-	-Wdeclaration-after-statement $(COPT)
-LDFLAGS += -L$(LIBDIR) -Wl,-rpath,$(LIBDIR)
+# The server's own libraries are not needed, and may not be installed.
+LIBS = -lm
 
-checker: $(wildcard *.c *.h)
-	$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.c,$^) -lpq
+$(OBJS): $(wildcard *.h)
 
-.PHONY: clean
-clean:
-	rm -f checker
+all: check-order
+
+# Fails if an object uses a symbol that a later one defines.
+.PHONY: check-order
+check-order: $(OBJS)
+	@nm -A -P -g $(OBJS) | awk '$$3 == "U" { user[$$2] = $$1; next } \
+		$$2 in user { print user[$$2], "uses", $$2, "from the later", $$1; failed = 1 } \
+		END { exit failed || NR == 0 }'

@@ -6,28 +6,14 @@
  * The main thread runs cycles (cycle.c; start reading there) and injects
  * faults.  Each writer has a thread of its own.
  *
+ * Each file calls only those above it here, and those of support.h.
+ *
  *-------------------------------------------------------------------------
  */
 #ifndef CHECKER_H
 #define CHECKER_H
 
-#include <signal.h>
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/types.h>
-
-#include <libpq-fe.h>
-
-#define lengthof(array) ((int) (sizeof(array) / sizeof((array)[0])))
-#define PRINTF_LIKE(n) __attribute__((format(printf, n, (n) + 1)))
-#define NO_RETURN __attribute__((noreturn))
-
-/* Whatever takes longer than this is stuck. */
-#define PATIENCE_SECONDS 60
+#include "support.h"
 
 #define WORKER_SLOTS 4
 #define WRITERS 3
@@ -128,19 +114,6 @@ typedef long long Marks;
 #define MARK(kind) ((Marks) 1 << (kind))
 _Static_assert(WORK_KINDS < 64, "the marks must fit in a bigint");
 
-typedef struct Random
-{
-	unsigned short state[3];
-} Random;
-
-typedef struct Node
-{
-	const char *name; /* of its data directory and its log */
-	int port;
-	pid_t postmaster; /* 0 while it is down */
-	PGconn *control;  /* the main thread's session */
-} Node;
-
 typedef enum Table
 {
 	TABLE_PLAIN, /* identified by its primary key */
@@ -155,7 +128,7 @@ typedef struct Row
 	bool exists;
 	int version; /* each UPDATE adds one */
 	Marks marks;
-	uint64_t body_hash;
+	uint64 body_hash;
 } Row;
 
 /* The contents of the tables, as a consumer would have them. */
@@ -227,86 +200,41 @@ typedef struct Slot
 	Model model;
 } Slot;
 
-/* main.c */
-extern Random dice; /* the main thread's */
-extern Random random_stream(int number);
-extern int random_below(Random *random, int limit);
-
 /* report.c */
-extern bool loss_is_expected;
 extern void count(Event event);
 extern void count_decoded(Marks marks);
 extern void rule_out(Event event, const char *why);
 extern long counted(Event first, Event last);
 extern const char *event_name(Event event);
 extern const char *first_gap(bool with_faults);
-extern void set_context(const char *format, ...) PRINTF_LIKE(1);
 extern void print_summary(void);
-extern NO_RETURN void fail(const char *format, ...) PRINTF_LIKE(1);
-extern NO_RETURN void fail_with_alarm(const char *format, ...) PRINTF_LIKE(1);
-extern NO_RETURN void fail_with_loss(const char *format, ...) PRINTF_LIKE(1);
-
-/* wait.c */
-typedef struct Wait
-{
-	const char *what;
-	double start;
-} Wait;
-
-extern double now(void);
-extern void nap(int microseconds);
-extern Wait wait_for(const char *what);
-extern void keep_waiting(const Wait *wait);
-extern void await_input(PGconn *conn, const Wait *wait);
-
-/* sql.c */
-extern PGconn *try_connect(const Node *node, const char *name);
-extern PGconn *connect_to(const Node *node, const char *name);
-extern void send_sql(PGconn *conn, const char *format, ...) PRINTF_LIKE(2);
-extern bool has_answered(PGconn *conn);
-extern PGresult *receive(PGconn *conn, const char *what);
-extern PGresult *receive_ok(PGconn *conn, const char *what);
-extern bool succeeded(const PGresult *result);
-extern bool has_sqlstate(const PGresult *result, const char *prefix);
-extern bool lost_connection(const PGresult *result);
-extern PGresult *query(PGconn *conn, const char *format, ...) PRINTF_LIKE(2);
-extern long sql(PGconn *conn, const char *format, ...) PRINTF_LIKE(2);
-extern void await_sql(PGconn *conn, const char *format, ...) PRINTF_LIKE(2);
-
-/* process.c */
-extern void stop_on_signals(void);
-extern void spawn(pid_t *pid, const char *log, const char *format, ...)
-	PRINTF_LIKE(3);
-extern bool has_exited(pid_t *pid);
-extern void run_tool(const char *format, ...) PRINTF_LIKE(1);
-extern void stop_processes(void);
-
-/* cluster.c */
-extern char folder[];
-extern Node *primary;
-extern Node *standby;
-extern bool standbys_can_decode;
-extern void cluster_create(void);
-extern void cluster_remove(void);
-extern void cluster_fail_over(void);
-extern void node_stop(Node *node, int signal);
-extern void node_await(Node *node);
-extern void await_replay(void);
-extern void await_feedback(bool has_logical_slot);
 
 /* schema.c */
 extern const char *const table_names[TABLES];
 extern Table table_named(const char *name, size_t length);
 extern void create_schema(PGconn *conn);
 
+/* cluster.c */
+extern Node *primary;
+extern Node *standby;
+extern bool standbys_can_decode;
+extern void cluster_create(void);
+extern void cluster_remove(void);
+extern void cluster_fail_over(void);
+extern void await_replay(void);
+extern void await_feedback(bool has_logical_slot);
+
+/* grammar.c, statement.c and the rest of step.c are in history.h. */
+
 /* step.c */
 extern void allow_new_ddl(bool allowed);
 
 /* history.c */
 extern void session_connect(Session *session, const char *name);
-extern bool run_history(Session *session, Random *random);
-extern void run_last_history(Session *session, Random *random);
-extern void run_first_write(Session *session, Random *random, Event kind);
+extern bool run_history(Session *session, pg_prng_state *random);
+extern void run_last_history(Session *session, pg_prng_state *random);
+extern void run_first_write(Session *session, pg_prng_state *random,
+							Event kind);
 
 /* pool.c */
 extern void pool_reconnect(void);
@@ -322,6 +250,14 @@ extern void writers_expect_crash(bool expected);
 extern void writers_reconnect(void);
 extern void writers_await_work(int histories);
 
+/* level.c */
+extern bool level_is_on(const Node *node);
+extern bool request_is_stored(const Node *node);
+extern void set_automatic(bool automatic);
+extern void turn(bool on);
+extern void expect_refusal(void);
+extern void await_agreement(const Slot *slot);
+
 /* race.c */
 extern void race_reconnect(void);
 extern void race_begin_lowered(bool prepare);
@@ -330,7 +266,7 @@ extern void race_begin_late(void);
 extern void race_end_late(void);
 
 /* model.c */
-extern uint64_t hash_body(const char *text, size_t length);
+extern uint64 hash_body(const char *text, int length);
 extern void model_load(Model *model, PGconn *conn);
 extern void model_apply(Model *model, const Change *change);
 extern void model_compare(const Model *decoded, const Model *tables);
@@ -350,14 +286,6 @@ extern void slot_mark_end(void);
 extern bool slot_read_stream(Slot *slot, bool may_be_invalid);
 extern void slot_hang_up(Slot *slot);
 extern void slot_drop(Slot *slot);
-
-/* level.c */
-extern bool level_is_on(const Node *node);
-extern bool request_is_stored(const Node *node);
-extern void set_automatic(bool automatic);
-extern void turn(bool on);
-extern void expect_refusal(void);
-extern void await_agreement(const Slot *slot);
 
 /* gate.c */
 typedef struct Gate

@@ -105,6 +105,7 @@ void
 gate_open(const Gate *gate)
 {
 	send_sql(gate->conn, "COMMIT");
-	nap(random_below(&dice, gate->at_request ? MICROSECONDS_FROM_REQUEST :
-											   MICROSECONDS_FROM_CONNECTION));
+	pg_usleep(random_below(&dice, gate->at_request ?
+									  MICROSECONDS_FROM_REQUEST :
+									  MICROSECONDS_FROM_CONNECTION));
 }

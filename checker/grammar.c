@@ -192,7 +192,7 @@ const int move_count = lengthof(moves);
 
 /* A single statement, so that a routine can run it too. */
 const char *
-any_write(Random *random)
+any_write(pg_prng_state *random)
 {
 	static const char *const writes[] = {INSERT, UPDATE, DELETE, UPSERT,
 										 MERGE};
@@ -203,7 +203,7 @@ any_write(Random *random)
 
 /* A step of take_steps() that ends its transaction. */
 const char *
-any_ending(Random *random)
+any_ending(pg_prng_state *random)
 {
 	static const char *const endings[] = {
 		"COMMIT", "ROLLBACK", "COMMIT AND CHAIN", "ROLLBACK AND CHAIN"};

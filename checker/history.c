@@ -30,12 +30,11 @@ session_connect(Session *session, const char *name)
  * one whose course timing has changed does not change the next.
  */
 static History
-begin_history(Session *session, Random *random)
+begin_history(Session *session, pg_prng_state *random)
 {
 	History history = {.session = session, .state = state_of(session->conn)};
 
-	for (int i = 0; i < lengthof(history.random.state); i++)
-		history.random.state[i] = random_below(random, 1 << 16);
+	pg_prng_seed(&history.random, pg_prng_uint64(random));
 	history.table = random_below(random, TABLE_SPARE);
 	history.shared_key = SHARED_KEY + random_below(random, 2);
 	return history;
@@ -71,7 +70,7 @@ wind_up(History *history)
 
 /* From idle to idle.  Returns false if the session was lost in a crash. */
 bool
-run_history(Session *session, Random *random)
+run_history(Session *session, pg_prng_state *random)
 {
 	History history = begin_history(session, random);
 
@@ -100,7 +99,7 @@ holds_nothing(const History *history)
  * careless application may leave the session in a block.
  */
 void
-run_last_history(Session *session, Random *random)
+run_last_history(Session *session, pg_prng_state *random)
 {
 	History history = begin_history(session, random);
 	bool is_careless = random_below(random, 3) == 0;
@@ -123,7 +122,7 @@ run_last_history(Session *session, Random *random)
  * what the session's last history has left wrong.
  */
 void
-run_first_write(Session *session, Random *random, Event kind)
+run_first_write(Session *session, pg_prng_state *random, Event kind)
 {
 	History history = begin_history(session, random);
 

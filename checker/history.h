@@ -79,7 +79,7 @@ typedef enum Aim
 typedef struct History
 {
 	Session *session;
-	Random random;
+	pg_prng_state random;
 	Table table;
 	int shared_key;
 	Marks marks;
@@ -94,8 +94,8 @@ typedef struct History
 /* grammar.c */
 extern const Move moves[];
 extern const int move_count;
-extern const char *any_write(Random *random);
-extern const char *any_ending(Random *random);
+extern const char *any_write(pg_prng_state *random);
+extern const char *any_ending(pg_prng_state *random);
 
 /* statement.c */
 extern PGresult *run_move(History *history, const Move *move);

@@ -7,6 +7,8 @@
  */
 #include "checker.h"
 
+#include "control_file.h"
+
 bool
 level_is_on(const Node *node)
 {
@@ -65,25 +67,6 @@ expect_refusal(void)
 	count(OFF_REFUSED);
 }
 
-static bool
-control_file_says(const Node *node, bool on)
-{
-	char line[256];
-	bool found = false;
-	FILE *output;
-
-	snprintf(line, sizeof(line), "pg_controldata %s", node->name);
-	if ((output = popen(line, "r")) == NULL)
-		fail("could not run pg_controldata");
-	while (fgets(line, sizeof(line), output) != NULL)
-	{
-		if (strstr(line, "wal_level setting:") != NULL)
-			found = strstr(line, on ? "logical" : "replica") != NULL;
-	}
-	pclose(output);
-	return found;
-}
-
 /* In automatic mode, a primary shows "logical" whatever the level is. */
 static bool
 setting_says(const Node *node, bool on)
@@ -106,7 +89,7 @@ disagreement(const Node *node, bool requested, bool on)
 		return "the level";
 	if (!setting_says(node, on))
 		return "SHOW wal_level";
-	if (!control_file_says(node, on))
+	if (!control_file_says(node->name, on))
 		return "pg_control";
 	return NULL;
 }

@@ -10,9 +10,12 @@
  */
 #include "checker.h"
 
-#include <getopt.h>
 #include <limits.h>
 #include <time.h>
+
+#include "common/logging.h"
+#include "fe_utils/option_utils.h"
+#include "getopt_long.h"
 
 /* Unless --cycles and --faults together say otherwise. */
 #define CYCLES_PER_FAULT 20
@@ -20,26 +23,11 @@
 /* How far past its limits a run may go to do everything once. */
 #define MAX_EXTRA_CYCLES 1000
 
-Random dice;
-
-static long seed = -1;
-static long min_seconds = 0;
-static long min_cycles = 0;
-static long faults_wanted = -1; /* as many as fit */
+static int seed = -1;
+static int min_seconds = 0;
+static int min_cycles = 0;
+static int faults_wanted = -1; /* as many as fit */
 static const Plugin *only_plugin = NULL;
-
-/* Each thread has its own, so that its choices depend on the seed alone. */
-Random
-random_stream(int number)
-{
-	return (Random){{seed & 0xffff, seed >> 16, number}};
-}
-
-int
-random_below(Random *random, int limit)
-{
-	return (int) (erand48(random->state) * limit);
-}
 
 static NO_RETURN void
 usage(FILE *to, int status)
@@ -52,19 +40,13 @@ usage(FILE *to, int status)
 	exit(status);
 }
 
-static long
-number_argument(const char *option, long least)
+static int
+number_argument(const char *option, int least)
 {
-	char *end;
-	long value = strtol(optarg, &end, 10);
+	int value;
 
-	if (end == optarg || *end != '\0' || value < least || value > INT_MAX)
-	{
-		fprintf(stderr,
-				"--%s takes a whole number from %ld to %d, not \"%s\"\n",
-				option, least, INT_MAX, optarg);
+	if (!option_parse_int(optarg, option, least, INT_MAX, &value))
 		exit(2);
-	}
 	return value;
 }
 
@@ -75,8 +57,8 @@ plugin_argument(void)
 		return &text_plugin;
 	if (strcmp(optarg, pgoutput_plugin.name) == 0)
 		return &pgoutput_plugin;
-	fprintf(stderr, "--plugin takes %s or %s, not \"%s\"\n", text_plugin.name,
-			pgoutput_plugin.name, optarg);
+	pg_log_error("invalid value \"%s\" for option %s", optarg, "--plugin");
+	pg_log_error_hint("Use %s or %s.", text_plugin.name, pgoutput_plugin.name);
 	exit(2);
 }
 
@@ -99,16 +81,16 @@ parse_options(int argc, char **argv)
 		switch (option)
 		{
 			case 'r':
-				seed = number_argument("seed", 0);
+				seed = number_argument("--seed", 0);
 				break;
 			case 's':
-				min_seconds = number_argument("seconds", 1);
+				min_seconds = number_argument("--seconds", 1);
 				break;
 			case 'c':
-				min_cycles = number_argument("cycles", 1);
+				min_cycles = number_argument("--cycles", 1);
 				break;
 			case 'f':
-				faults_wanted = number_argument("faults", 0);
+				faults_wanted = number_argument("--faults", 0);
 				break;
 			case 'p':
 				only_plugin = plugin_argument();
@@ -178,13 +160,15 @@ main(int argc, char **argv)
 	long extra_cycles = 0;
 	double start;
 
+	pg_logging_init(argv[0]);
 	parse_options(argc, argv);
-	dice = random_stream(0);
+	random_init(seed);
 	setvbuf(stdout, NULL, _IOLBF, 0);
 
-	stop_on_signals();
+	folder_create();
+	fail_on_signals();
 	cluster_create();
-	printf("PostgreSQL %s, seed %ld\n",
+	printf("PostgreSQL %s, seed %d\n",
 		   PQparameterStatus(primary->control, "server_version"), seed);
 	rule_out_events();
 	await_agreement(NULL);
@@ -217,6 +201,7 @@ main(int argc, char **argv)
 	writers_pause();
 	await_agreement(NULL);
 	cluster_remove();
+	folder_remove();
 
 	print_summary();
 	printf("\nNothing lost in %ld cycles with %ld faults, in %.0f s.\n",

@@ -10,15 +10,12 @@
  */
 #include "checker.h"
 
-/* FNV-1a */
-uint64_t
-hash_body(const char *text, size_t length)
-{
-	uint64_t value = 0xcbf29ce484222325;
+#include "common/hashfn.h"
 
-	for (size_t i = 0; i < length; i++)
-		value = (value ^ (unsigned char) text[i]) * 0x100000001b3;
-	return value;
+uint64
+hash_body(const char *text, int length)
+{
+	return hash_bytes_extended((const unsigned char *) text, length, 0);
 }
 
 static bool

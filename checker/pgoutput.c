@@ -39,7 +39,7 @@ enum
  * spare table each, but one lives within a single move, and transactions
  * arrive one after another.
  */
-static uint32_t table_oids[TABLES];
+static uint32 table_oids[TABLES];
 
 static const char *
 take(Input *in, size_t length)
@@ -52,11 +52,11 @@ take(Input *in, size_t length)
 	return start;
 }
 
-static uint32_t
+static uint32
 take_number(Input *in, int bytes)
 {
 	const char *digits = take(in, bytes);
-	uint32_t number = 0;
+	uint32 number = 0;
 
 	for (int i = 0; i < bytes; i++)
 		number = number << 8 | (unsigned char) digits[i];
@@ -72,7 +72,7 @@ take_string(Input *in)
 static Table
 take_table(Input *in)
 {
-	uint32_t oid = take_number(in, 4);
+	uint32 oid = take_number(in, 4);
 	Table table = 0;
 
 	while (table < TABLES && table_oids[table] != oid)
@@ -83,7 +83,7 @@ take_table(Input *in)
 static void
 take_relation(Input *in)
 {
-	uint32_t oid = take_number(in, 4);
+	uint32 oid = take_number(in, 4);
 	const char *name;
 	Table table;
 
@@ -111,7 +111,7 @@ take_tuple(Input *in, Change *change)
 {
 	char which = *take(in, 1);
 	Tuple *tuple = which == 'N' ? &change->new : &change->old;
-	uint32_t width = take_number(in, 2);
+	uint32 width = take_number(in, 2);
 	Column columns[MAX_COLUMNS] = {0};
 
 	if (width <= BODY || width > MAX_COLUMNS)

@@ -1,17 +1,11 @@
 /*-------------------------------------------------------------------------
  *
  * report.c
- *	  Counting what a run did, and ending it with a verdict.
+ *	  Counting what a run did, and what it has yet to do.
  *
  *-------------------------------------------------------------------------
  */
 #include "checker.h"
-
-#include <pthread.h>
-#include <stdarg.h>
-#include <unistd.h>
-
-bool loss_is_expected = false;
 
 static const char *const headings[EVENTS] = {
 	[WORK_PLAIN] =
@@ -87,10 +81,6 @@ static atomic_long counts[EVENTS];
 static long decoded[WORK_KINDS];
 static const char *ruled_out[EVENTS];
 
-/* The first thread to fail keeps this, so that its verdict is the only one. */
-static pthread_mutex_t verdict_lock = PTHREAD_MUTEX_INITIALIZER;
-static char context[200] = "while setting up";
-
 void
 count(Event event)
 {
@@ -156,71 +146,4 @@ print_summary(void)
 		else
 			printf("%9ld\n", (long) counts[i]);
 	}
-}
-
-/* Says where the run is, for the message of a failure. */
-void
-set_context(const char *format, ...)
-{
-	va_list args;
-
-	pthread_mutex_lock(&verdict_lock);
-	va_start(args, format);
-	vsnprintf(context, sizeof(context), format, args);
-	va_end(args);
-	pthread_mutex_unlock(&verdict_lock);
-}
-
-static void
-give_verdict(const char *verdict, const char *format, va_list args)
-{
-	pthread_mutex_lock(&verdict_lock);
-	fprintf(stderr, "%s %s:\n  ", verdict, context);
-	vfprintf(stderr, format, args);
-	fputc('\n', stderr);
-	stop_processes();
-}
-
-void
-fail(const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	give_verdict("FAILED", format, args);
-	va_end(args);
-	fprintf(stderr, "The servers and their logs are in %s\n", folder);
-	_exit(1);
-}
-
-/*
- * For a slot that has refused a transaction.  The self-test does not pass on
- * this: the checker has to notice a loss without the server's help.
- */
-void
-fail_with_alarm(const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	give_verdict("LOST CHANGES OR A FALSE ALARM", format, args);
-	va_end(args);
-	fprintf(stderr, "The servers and their logs are in %s\n", folder);
-	_exit(1);
-}
-
-/* For the one kind of failure that the self-test is after. */
-void
-fail_with_loss(const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	give_verdict("LOST OR WRONG CHANGES", format, args);
-	va_end(args);
-	if (loss_is_expected)
-		puts("Self-test passed: the checker caught the broken build.");
-	else
-		fprintf(stderr, "The servers and their logs are in %s\n", folder);
-	_exit(loss_is_expected ? 0 : 1);
 }

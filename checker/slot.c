@@ -60,8 +60,9 @@ slot_end_creation(Slot *slot)
 		keep_waiting(&wait);
 	}
 	result = receive_ok(slot->conn, wait.what);
-	snprintf(slot->snapshot, sizeof(slot->snapshot), "%s",
-			 PQgetvalue(result, 0, PQfnumber(result, "snapshot_name")));
+	strlcpy(slot->snapshot,
+			PQgetvalue(result, 0, PQfnumber(result, "snapshot_name")),
+			sizeof(slot->snapshot));
 	PQclear(result);
 }
 

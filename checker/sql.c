@@ -3,24 +3,12 @@
  * sql.c
  *	  Sessions and statements.
  *
+ * connectDatabase() and executeQuery() of fe_utils do not serve here.  They
+ * wait without a deadline, and on an error they exit without a verdict.
+ *
  *-------------------------------------------------------------------------
  */
-#include "checker.h"
-
-#include <stdarg.h>
-
-#define MAX_SQL 4096
-
-/* Fills the array "text" from the calling function's variable arguments. */
-#define FORMAT_SQL(text, format)                                              \
-	do                                                                        \
-	{                                                                         \
-		va_list args;                                                         \
-		va_start(args, format);                                               \
-		if (vsnprintf(text, sizeof(text), format, args) >= MAX_SQL)           \
-			fail("statement is too long: %s", text);                          \
-		va_end(args);                                                         \
-	} while (0)
+#include "support.h"
 
 /* A crash sends every session a warning. */
 static void
@@ -32,18 +20,16 @@ ignore_notice(void *arg, const char *message)
 PGconn *
 try_connect(const Node *node, const char *name)
 {
-	char rest[200];
-	PGconn *conn;
-
-	snprintf(
-		rest, sizeof(rest),
+	char *rest = psprintf(
 		"port=%d user=checker dbname=postgres connect_timeout=%d replication=%s",
 		node->port, PATIENCE_SECONDS,
 		strcmp(name, "slot") == 0 ? "database" : "off");
-	conn = PQconnectdbParams(
+	PGconn *conn = PQconnectdbParams(
 		(const char *[]){"dbname", "host", "application_name", NULL},
 		(const char *[]){rest, folder, name, NULL}, true);
+
 	PQsetNoticeProcessor(conn, ignore_notice, NULL);
+	pfree(rest);
 	return conn;
 }
 
@@ -62,10 +48,11 @@ connect_to(const Node *node, const char *name)
 void
 send_sql(PGconn *conn, const char *format, ...)
 {
-	char text[MAX_SQL];
+	char *text;
 
-	FORMAT_SQL(text, format);
+	FORMAT_ARGUMENTS(text, format);
 	(void) PQsendQuery(conn, text);
+	pfree(text);
 }
 
 bool
@@ -141,22 +128,25 @@ receive_ok(PGconn *conn, const char *what)
 PGresult *
 query(PGconn *conn, const char *format, ...)
 {
-	char text[MAX_SQL];
+	char *text;
+	PGresult *result;
 
-	FORMAT_SQL(text, format);
+	FORMAT_ARGUMENTS(text, format);
 	send_sql(conn, "%s", text);
-	return receive_ok(conn, text);
+	result = receive_ok(conn, text);
+	pfree(text);
+	return result;
 }
 
 /* The same, but returns the first value as a number: 1 if true, 0 if none. */
 long
 sql(PGconn *conn, const char *format, ...)
 {
-	char text[MAX_SQL];
+	char *text;
 	PGresult *result;
 	long number = 0;
 
-	FORMAT_SQL(text, format);
+	FORMAT_ARGUMENTS(text, format);
 	result = query(conn, "%s", text);
 	if (PQntuples(result) > 0)
 	{
@@ -165,6 +155,7 @@ sql(PGconn *conn, const char *format, ...)
 		number = strcmp(value, "t") == 0 ? 1 : strtol(value, NULL, 10);
 	}
 	PQclear(result);
+	pfree(text);
 	return number;
 }
 
@@ -172,11 +163,12 @@ sql(PGconn *conn, const char *format, ...)
 void
 await_sql(PGconn *conn, const char *format, ...)
 {
-	char text[MAX_SQL];
+	char *text;
 	Wait wait;
 
-	FORMAT_SQL(text, format);
+	FORMAT_ARGUMENTS(text, format);
 	wait = wait_for(text);
 	while (!sql(conn, "%s", text))
 		keep_waiting(&wait);
+	pfree(text);
 }

@@ -15,6 +15,8 @@
  */
 #include "history.h"
 
+#include "lib/stringinfo.h"
+
 #define ROWS_PER_STATEMENT 4
 #define MAX_DELAY_MICROSECONDS 4000
 #define MAX_TIMEOUT_MILLISECONDS 3
@@ -30,46 +32,46 @@ typedef struct Choices
 } Choices;
 
 /* @W stands for a text with signs of its own. */
-static void expand(FILE *out, const char *text, const Choices *choices);
+static void expand(StringInfo out, const char *text, const Choices *choices);
 
 static void
-put_choice(FILE *out, char letter, const Choices *choices)
+put_choice(StringInfo out, char letter, const Choices *choices)
 {
 	History *history = choices->history;
 
 	switch (letter)
 	{
 		case 'b':
-			fprintf(out, "%06x", (unsigned) choices->body);
+			appendStringInfo(out, "%06x", (unsigned) choices->body);
 			break;
 		case 'd':
-			fprintf(out, "%f", choices->delay / 1e6);
+			appendStringInfo(out, "%f", choices->delay / 1e6);
 			break;
 		case 'k':
-			fprintf(out, "%d", choices->key);
+			appendStringInfo(out, "%d", choices->key);
 			break;
 		case 'l':
-			fprintf(out, "%d", choices->key + ROWS_PER_STATEMENT - 1);
+			appendStringInfo(out, "%d", choices->key + ROWS_PER_STATEMENT - 1);
 			break;
 		case 'm':
-			fprintf(out, "%lld", choices->marks);
+			appendStringInfo(out, "%lld", choices->marks);
 			break;
 		case 'n':
-			fprintf(out, "%d", history->session->number);
+			appendStringInfo(out, "%d", history->session->number);
 			break;
 		case 'o':
-			fprintf(
+			appendStringInfo(
 				out, "%d",
 				1 + random_below(&history->random, MAX_TIMEOUT_MILLISECONDS));
 			break;
 		case 's':
-			fprintf(out, "%d", history->shared_key);
+			appendStringInfo(out, "%d", history->shared_key);
 			break;
 		case 't':
-			fputs(table_names[history->table], out);
+			appendStringInfoString(out, table_names[history->table]);
 			break;
 		case 'E':
-			fputs(any_ending(&history->random), out);
+			appendStringInfoString(out, any_ending(&history->random));
 			break;
 		case 'W':
 			expand(out, any_write(&history->random), choices);
@@ -80,21 +82,21 @@ put_choice(FILE *out, char letter, const Choices *choices)
 }
 
 static void
-expand(FILE *out, const char *text, const Choices *choices)
+expand(StringInfo out, const char *text, const Choices *choices)
 {
 	for (const char *at = text; *at != '\0'; at++)
 	{
 		if (*at == '@')
 			put_choice(out, *++at, choices);
 		else
-			fputc(*at, out);
+			appendStringInfoChar(out, *at);
 	}
 }
 
 static Choices
 choose(History *history, const Move *move)
 {
-	Random *random = &history->random;
+	pg_prng_state *random = &history->random;
 	Choices choices = {.history = history, .marks = history->marks};
 
 	/* If the move fails, no row keeps the mark. */
@@ -114,7 +116,7 @@ choose(History *history, const Move *move)
 static void
 send_rows(PGconn *conn, const Choices *choices)
 {
-	nap(choices->delay);
+	pg_usleep(choices->delay);
 	for (int i = 0; i < ROWS_PER_STATEMENT; i++)
 	{
 		char row[64];
@@ -136,7 +138,7 @@ cancel_soon(History *history)
 	PGcancel *cancel = PQgetCancel(history->session->conn);
 	char error[256];
 
-	nap(random_below(&history->random, MAX_DELAY_MICROSECONDS / 2));
+	pg_usleep(random_below(&history->random, MAX_DELAY_MICROSECONDS / 2));
 	if (cancel != NULL)
 		(void) PQcancel(cancel, error, sizeof(error));
 	PQfreeCancel(cancel);
@@ -149,25 +151,21 @@ run_move(History *history, const Move *move)
 	PGconn *conn = history->session->conn;
 	Choices choices = choose(history, move);
 	PGresult *result;
-	char *text;
-	size_t size;
-	FILE *out = open_memstream(&text, &size);
+	StringInfoData text;
 
-	if (out == NULL)
-		fail("out of memory");
-	expand(out, move->text, &choices);
-	fclose(out);
+	initStringInfo(&text);
+	expand(&text, move->text, &choices);
 
-	send_sql(conn, "%s", text);
+	send_sql(conn, "%s", text.data);
 	if (move->traits & IS_CANCELLED)
 		cancel_soon(history);
-	result = receive(conn, text);
+	result = receive(conn, text.data);
 	if (PQresultStatus(result) == PGRES_COPY_IN)
 	{
 		PQclear(result);
 		send_rows(conn, &choices);
-		result = receive(conn, text);
+		result = receive(conn, text.data);
 	}
-	free(text);
+	pfree(text.data);
 	return result;
 }

@@ -5,25 +5,19 @@
  *
  *-------------------------------------------------------------------------
  */
-#include "checker.h"
+#include "support.h"
 
 #include <poll.h>
-#include <time.h>
-#include <unistd.h>
+
+#include "portability/instr_time.h"
 
 double
 now(void)
 {
-	struct timespec time;
+	instr_time time;
 
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec + time.tv_nsec / 1e9;
-}
-
-void
-nap(int microseconds)
-{
-	usleep(microseconds);
+	INSTR_TIME_SET_CURRENT(time);
+	return INSTR_TIME_GET_DOUBLE(time);
 }
 
 Wait
@@ -48,7 +42,7 @@ keep_waiting(const Wait *wait)
 {
 	double seconds = seconds_waited(wait);
 
-	nap(seconds < 0.5 ? 500 + (int) (seconds * 100000) : 50000);
+	pg_usleep(seconds < 0.5 ? 500 + (int) (seconds * 100000) : 50000);
 }
 
 /* A broken connection shows in the next result. */

@@ -55,7 +55,7 @@ end_work(void)
 }
 
 static void
-rest(Random *random)
+rest(pg_prng_state *random)
 {
 	struct timespec until;
 
@@ -68,14 +68,14 @@ rest(Random *random)
 	pthread_mutex_lock(&lock);
 	(void) pthread_cond_timedwait(&prodded, &lock, &until);
 	pthread_mutex_unlock(&lock);
-	nap(random_below(random, MAX_STAGGER_MICROSECONDS));
+	pg_usleep(random_below(random, MAX_STAGGER_MICROSECONDS));
 }
 
 static void *
 writer_main(void *arg)
 {
 	Session *writer = arg;
-	Random random = random_stream(1 + writer->number);
+	pg_prng_state random = random_stream(1 + writer->number);
 	bool crashed = false;
 
 	for (;;)
