@@ -14,30 +14,36 @@ plan skip_all => 'wal2json is not installed for this server'
 my $node = PluginNode->launch('wal2json');
 my $string = qr/"(?:[^"\\]++|\\.)*+"/;
 
-my $object = qr/(\{(?:[^"{}]++|$string|(?-1))*+\})/;
-
 # Is this a change that wal2json leaves out?
 sub is_extra
 {
 	my ($change) = @_;
 
-	return $change =~ /^\{\s*"kind": ?"truncate"/
-	  || ( $change =~ /^\{\s*"(?:action|kind)": ?"(?:U|D|update|delete)"/
-		&& $change !~ /,\s*"(?:identity|oldkeys)":/);
+	return $change =~ /^"kind": ?"truncate"/
+	  || ( $change =~ /^"(?:action|kind)": ?"(?:U|D|update|delete)"/
+		&& $change !~ /"(?:identity|oldkeys)":/);
 }
 
-# Also drops the commas between changes, since the first may be gone.
+# Returns each change, and what comes before the first of a line.  The layout
+# between changes has to go, since the first may be missing.
 sub without_differences
 {
 	my @lines = @_;
+	my @parts;
 
 	for (@lines)
 	{
+		tr/\n\t//d;
 		s/"(?:NaN|-?Infinity)"/null/g;
-		s/,\s*"unchanged": ?\[$string(?:, ?$string)*\]//g;
-		s/[\n\t]*,?(?=\{\s*"(?:action|kind)")$object/my $c = $1; is_extra($c) ? '' : $c/ge;
+		s/,"unchanged": ?\[$string(?:, ?$string)*\]//g;
+		s/\]\}\z// if !/"action":/;
+
+		my ($start, @changes) = map { s/,\z//r } split /\{(?="(?:action|kind)":)/;
+
+		@changes = grep { !is_extra($_) } @changes;
+		push @parts, $start, @changes if @changes || $start =~ /"change"/;
 	}
-	return grep { !/^\S+ \S+ \z/ } @lines;
+	return @parts;
 }
 
 sub compare_format
@@ -100,8 +106,8 @@ my @switches = qw(include-xids include-timestamp include-schemas include-types
 compare('');
 compare('', map { $_ => 1 } @switches);
 compare('', map { $_ => 0 } @switches);
-compare(RandomWorkload::reader_locale(), RandomWorkload::switches(@switches))
-  for 1 .. 3;
+compare_format($_, RandomWorkload::reader_locale(), RandomWorkload::switches(@switches))
+  for 1, 2, 1, 2;
 
 # These meet in format 1's layout, and in how it names a domain.
 compare_format(1, '', 'pretty-print' => 1, 'include-not-null' => 1,
@@ -112,6 +118,27 @@ compare_format(1, '', 'write-in-chunks' => 1, 'include-typmod' => 0,
 compare('', 'actions' => 'update, truncate', 'add-msg-prefixes' => 'a,b');
 compare('', 'filter-origins' => '0,1', 'filter-msg-prefixes' => 'a');
 compare('', 'add-tables' => 'public.*', 'filter-tables' => '*.aside');
+
+# The libraries take turns to consume the slot.
+my @whole = $node->peek('theirs', served_by => 'ours');
+my @pieces = map {
+	$node->peek('theirs', served_by => $_, consume => 1 + int(@whole / 4))
+} qw(theirs ours theirs ours);
+
+PluginNode::same_lines([ map { PluginNode::without_stray_comma($_) } @pieces ],
+	\@whole, 'nothing is lost or repeated when the library changes');
+
+# A few changes are enough for the rest.
+$node->sql(
+	q{
+	SELECT pg_replication_slot_advance('ours', confirmed_flush_lsn)
+	FROM pg_replication_slots WHERE slot_name = 'theirs';
+	INSERT INTO "odd, one" DEFAULT VALUES;
+	INSERT INTO no_columns DEFAULT VALUES;
+	DELETE FROM "odd, one";
+	SELECT pg_logical_emit_message(true, prefix, '') FROM unnest('{a,b,c}'::text[]) prefix;
+	SELECT pg_replication_origin_session_setup('elsewhere');
+	INSERT INTO deferred VALUES (2)});
 
 # Some lists add up when repeated, and some do not.
 my %repeated = (
@@ -134,14 +161,5 @@ compare_format(
 	'filter-tables' => 'pgcopydb.*');
 compare_format(2, '', 'include-transaction' => 'False',
 	'add-tables' => 'public.odd\,\ one');
-
-# The libraries take turns to consume the slot.
-my @whole = $node->peek('theirs', served_by => 'ours');
-my @pieces = map {
-	$node->peek('theirs', served_by => $_, consume => 1 + int(@whole / 4))
-} qw(theirs ours theirs ours);
-
-PluginNode::same_lines([ map { PluginNode::without_stray_comma($_) } @pieces ],
-	\@whole, 'nothing is lost or repeated when the library changes');
 
 done_testing();

@@ -157,7 +157,7 @@ for my $encoding (sort keys %encodings)
 	is_deeply(
 		[ map { from_format_1($_) } @{ decode_json($transaction)->{change} } ],
 		[ map { from_format_2(decode_json($_)) } @lines ],
-		"the same in format 1");
+		"the same in format 1 for $encoding");
 }
 
 SKIP:

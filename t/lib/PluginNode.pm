@@ -6,7 +6,7 @@ use warnings FATAL => 'all';
 
 use parent 'ToggleNode';
 use Carp;
-use PostgreSQL::Test::Utils qw(run_command);
+use PostgreSQL::Test::Utils qw(run_command slurp_file);
 use RandomWorkload;
 use Test::More;
 
@@ -87,18 +87,22 @@ sub peek
 	my $verb = $params{consume} ? 'get' : 'peek';
 	my $limit = $params{consume} // 'NULL';
 	my $server = $params{served_by};
-	my ($hex, $map) = split /^map$/m, $self->safe_psql(
+
+	# Megabytes are much quicker to read from a file than through IPC::Run.
+	my $file = $self->basedir . '/lines';
+	my $map = $self->safe_psql(
 		$params{database} // 'postgres', qq{
 		SET client_min_messages = error;
 		SET dynamic_library_path = '$library_path{ $server // 'theirs' }';
 		$settings;
 		SELECT encode($position data, 'hex')
-		FROM pg_logical_slot_${verb}_binary_changes('$slot', NULL, $limit $options);
-		SELECT 'map' || chr(10) || pg_read_file('/proc/self/maps')});
+		FROM pg_logical_slot_${verb}_binary_changes('$slot', NULL, $limit $options)
+		\\g '$file'
+		SELECT pg_read_file('/proc/self/maps')});
 
 	croak "slot $slot was served by " . whose_library($map) . ", not $server"
 	  if $server && whose_library($map) ne $server;
-	return map { pack 'H*', $_ } split /\n/, $hex;
+	return map { pack 'H*', $_ } split /\n/, slurp_file($file);
 }
 
 # Runs a random workload, given the parameters of RandomWorkload::new.
