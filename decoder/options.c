@@ -106,9 +106,11 @@ set_format(DecoderOptions *options, const Option *known, const DefElem *given)
 	const Dialect *dialect = options->dialect;
 	int version = dialect->wal2json_values ? parse_wal2json_version(given) :
 											 parse_version(dialect, given);
+	const Format *format = version > 0 ? format_of(version) : NULL;
 
-	options->format = version > 0 ? format_of(version) : NULL;
-	if (options->format == NULL)
+	if (format != NULL)
+		options->format = format;
+	else
 		option_reject(
 			given,
 			dialect->wal2json_values ? ERRCODE_FEATURE_NOT_SUPPORTED :

@@ -96,12 +96,17 @@ characters(const char *text, int len)
 	return wide;
 }
 
-/* Returns the start of some text, with invisible characters escaped. */
+/*
+ * Returns the start of some text, with invisible characters escaped.  In
+ * SQL_ASCII we cannot tell where a character ends, and sending a part of one
+ * would turn the warning into an error, so there we escape all but ASCII.
+ */
 static char *
 shown(const char *text, int len)
 {
 	int clipped = pg_mbcliplen(text, len, MAX_SHOWN_LENGTH);
 	bool unicode = (GetDatabaseEncoding() == PG_UTF8);
+	bool unknown = (GetDatabaseEncoding() == PG_SQL_ASCII);
 	StringInfoData buf;
 
 	initStringInfo(&buf);
@@ -109,7 +114,7 @@ shown(const char *text, int len)
 	{
 		char bytes[MAX_MULTIBYTE_CHAR_LEN + 1];
 
-		if (is_invisible(*c))
+		if (is_invisible(*c) || (unknown && *c > 0x7F))
 			appendStringInfo(&buf, unicode ? "\\u%04X" : "\\x%02X", *c);
 		else
 			appendBinaryStringInfo(&buf, bytes,

@@ -160,6 +160,22 @@ for my $encoding (sort keys %encodings)
 		"the same in format 1 for $encoding");
 }
 
+my %no_break_space = (latin1 => '\xA0', sql_ascii => '\xC2\xA0');
+
+for my $database (sort keys %no_break_space)
+{
+	my $escaped = $no_break_space{$database};
+
+	like(
+		$node->error(
+			"SET client_encoding = UTF8;
+			SELECT FROM pg_logical_slot_peek_changes('$database', '0/1', NULL,
+				'add-tables', E'${escaped}public.t')",
+			dbname => $database),
+		qr/WARNING: .* "\Q$escaped\Epublic\.t" .*\nDETAIL: .* invisible/,
+		"a warning shows an invisible character in $database");
+}
+
 SKIP:
 {
 	skip 'virtual columns need PostgreSQL 18', 2 if $node->pg_version < 18;
