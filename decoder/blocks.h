@@ -3,6 +3,8 @@
  * blocks.h
  *	  Finding the bytes that a JSON string must escape, many at a time.
  *
+ * Going byte by byte, the wide load of the benchmark takes 50% longer.
+ *
  *-------------------------------------------------------------------------
  */
 #ifndef DECODER_BLOCKS_H
@@ -11,22 +13,12 @@
 #include "port/pg_bitutils.h"
 #include "port/pg_bswap.h"
 
-/* How many bytes we compare at once, and how many we branch on */
+/* How many bytes we compare at once */
 #define BLOCK 16
-#define STRIDE (4 * BLOCK)
 
 /* The compiler uses vector instructions for these where there are any. */
 typedef int8 Block __attribute__((vector_size(BLOCK)));
 typedef uint64 BlockHalves __attribute__((vector_size(BLOCK)));
-
-static inline Block
-load_block(const char *text)
-{
-	Block block;
-
-	memcpy(&block, text, BLOCK);
-	return block;
-}
 
 /* Returns ones in each byte that needs escaping. */
 static inline BlockHalves
@@ -43,8 +35,9 @@ find_escapes(Block block)
 static inline BlockHalves
 copy_block(char *out, const char *text)
 {
-	Block block = load_block(text);
+	Block block;
 
+	memcpy(&block, text, BLOCK);
 	memcpy(out, &block, BLOCK);
 	return find_escapes(block);
 }
@@ -53,18 +46,6 @@ static inline bool
 is_plain(BlockHalves found)
 {
 	return (found[0] | found[1]) == 0;
-}
-
-/* Copies STRIDE bytes, and returns whether none of them needs escaping. */
-static inline bool
-copy_stride(char *out, const char *text)
-{
-	BlockHalves found = {0, 0};
-
-#pragma GCC unroll 4
-	for (int i = 0; i < STRIDE; i += BLOCK)
-		found |= copy_block(out + i, text + i);
-	return is_plain(found);
 }
 
 /* How many bytes come before the first that was found? */
