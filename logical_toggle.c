@@ -39,6 +39,9 @@ _PG_init(void)
 	if (!process_shared_preload_libraries_in_progress)
 		return;
 
+	toggle_fence_init();
+	toggle_carry_init();
+	toggle_confirmed_init();
 	toggle_control_init();
 	toggle_setting_init();
 

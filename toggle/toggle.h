@@ -54,6 +54,9 @@ typedef struct ToggleStats
 } ToggleStats;
 
 /* For _PG_init(), which calls them in this order. */
+extern void toggle_fence_init(void);
+extern void toggle_carry_init(void);
+extern void toggle_confirmed_init(void);
 extern void toggle_control_init(void);
 extern void toggle_setting_init(void);
 extern void toggle_reload_init(void);
@@ -84,5 +87,11 @@ extern char *toggle_describe_reason(const ToggleReason *reason);
 extern bool toggle_enable(const char *request, TimestampTz expires_at);
 extern bool toggle_release(const char *request);
 extern bool toggle_disable(bool drop_slots, bool force);
+
+/*
+ * Write or delete a request as given, role and times included.  Other than in
+ * a transition, this is only for binary-upgrade mode, where there are none.
+ */
+extern void toggle_store_request(const ToggleReason *request, bool present);
 
 #endif /* TOGGLE_H */

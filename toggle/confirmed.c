@@ -1,0 +1,61 @@
+/*-------------------------------------------------------------------------
+ *
+ * confirmed.c
+ *	  Making what a consumer has confirmed outlast a shutdown.
+ *
+ * Before 17, a walsender moves a slot's confirmed position without marking the
+ * slot dirty, so a clean shutdown may leave an older position on disk.  A slot
+ * that was drained would then look pending, and could not be carried through
+ * an upgrade.  Logical walsenders exit before the shutdown checkpoint, so they
+ * can leave the mark for it.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "replication/slot.h"
+#include "replication/walsender.h"
+#include "storage/ipc.h"
+
+#include "toggle/toggle.h"
+
+/* The slots that we streamed from may have been released long ago. */
+static void
+mark_slots_dirty(int code, Datum arg)
+{
+	LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
+	for (int i = 0; i < max_replication_slots; i++)
+	{
+		ReplicationSlot *slot = &ReplicationSlotCtl->replication_slots[i];
+
+		if (!slot->in_use || slot->data.database != MyDatabaseId)
+			continue;
+		SpinLockAcquire(&slot->mutex);
+		slot->just_dirtied = true;
+		slot->dirty = true;
+		SpinLockRelease(&slot->mutex);
+	}
+	LWLockRelease(ReplicationSlotControlLock);
+}
+
+/* A walsender has no hook at its start, but its login commits. */
+static void
+watch_walsender(XactEvent event, void *arg)
+{
+	static bool watching = false;
+
+	if (am_db_walsender && !watching && event == XACT_EVENT_PRE_COMMIT)
+	{
+		before_shmem_exit(mark_slots_dirty, 0);
+		watching = true;
+	}
+}
+
+void
+toggle_confirmed_init(void)
+{
+	if (PG_VERSION_NUM < 170000)
+		RegisterXactCallback(watch_walsender, NULL);
+}
