@@ -11,7 +11,8 @@ my ($pair, $old, $new) = UpgradePair->create;
 my $old_fence = 'logical_toggle_upgrade.old';
 my $new_fence = 'logical_toggle_upgrade.new';
 
-# One looks like a connection string, and the other is not UTF-8.
+# A database's name that looks like a connection string, and a request's that is
+# not UTF-8.
 my $odd = q{host=x 'Ünï' "%41" \\ $(db)};
 my $latin = "caf\xe9";
 
@@ -55,9 +56,7 @@ $old->sql(
 	CREATE DATABASE latin ENCODING LATIN1 TEMPLATE template0;
 	CREATE SUBSCRIPTION sub CONNECTION 'host=/nonexistent' PUBLICATION p WITH (connect = false)});
 $old->enable;
-sql_in($old, 'latin', qq{CREATE DATABASE "$latin" ENCODING LATIN1 TEMPLATE template0});
-$old->sql('DROP DATABASE latin');
-sql_in($old, $latin, qq{CREATE EXTENSION logical_toggle; SELECT logical_toggle_enable('$latin')});
+sql_in($old, 'latin', qq{CREATE EXTENSION logical_toggle; SELECT logical_toggle_enable('$latin')});
 sql_in(
 	$old, $odd, q{CREATE EXTENSION logical_toggle;
 	SET SESSION AUTHORIZATION "Zoë's ""team""";
@@ -77,7 +76,7 @@ $old->create_slot('plain');
 $old->create_slot('two_phase', ', false, true');
 $old->create_slot('failover', ', failover => true') if $old->major >= 17;
 sql_in($old, $odd, q{SELECT pg_create_logical_replication_slot('in_odd', 'pgoutput')});
-sql_in($old, $latin, q{SELECT pg_create_logical_replication_slot('in_latin', 'test_decoding')});
+sql_in($old, 'latin', q{SELECT pg_create_logical_replication_slot('in_latin', 'test_decoding')});
 my ($slots, $requests) = (slots($old), requests($old));
 $old->stop;
 

@@ -107,8 +107,9 @@ for my $step (@restoring)
 	$_->[0]->replace_file(@$_[ 1, 2 ]) for @fences;
 }
 
-# This run takes over from a server that has crashed.
-$pair->kill_after(qr/storing the requests\n/, @run);
+# Without --no-sync it cannot rely on pg_upgrade to have synced.  The run after
+# this one takes over from a server that has crashed.
+$pair->kill_after(qr/syncing the new cluster.*storing the requests\n/s, 'run');
 PostgreSQL::Test::Utils::system_or_bail('pg_ctl', 'stop', '-m', 'immediate', '-D', $new->data_dir);
 
 $pair->kill_after(qr/${writes}restored"\n/, @run);

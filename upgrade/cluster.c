@@ -48,7 +48,7 @@ append_option(PQExpBuffer command, const char *option, const char *value)
 }
 
 /* Returns its exit status, or -1 if it had none. */
-static int
+int
 run_command(PQExpBuffer command)
 {
 	int status;

@@ -242,9 +242,9 @@ check_room(PGconn *conn, const Saved *saved)
 		appendPQExpBuffer(names, "%s\"%s\"", i > 0 ? ", " : "",
 						  saved->slots[i].name);
 
-	/* From 19 on, each request takes a slot. */
-	if (new_cluster.major >= 19)
-		needed += saved->nrequests;
+	/* From 19 on, the library keeps a slot while there is any request. */
+	if (new_cluster.major >= 19 && saved->nrequests > 0)
+		needed++;
 
 	if (needed > limit)
 	{

@@ -235,7 +235,8 @@ sync_new_cluster(void)
 
 	append_option(command, "--sync-only -D", new_cluster.datadir);
 	append_option(command, ">", DEVNULL);
-	if (!options.no_sync && run_under_lock(command->data) != 0)
+	pg_log_debug("syncing the new cluster to disk");
+	if (run_command(command) != 0)
 		pg_fatal("could not sync the new cluster to disk");
 }
 
@@ -289,7 +290,7 @@ restore(void)
 }
 
 static void
-check_command(void)
+do_check(void)
 {
 	const Saved *saved;
 
@@ -301,21 +302,22 @@ check_command(void)
 }
 
 static void
-run_command(void)
+do_run(void)
 {
-	if (only_restore_remains())
-		sync_new_cluster();
-	else
+	if (!only_restore_remains())
 	{
 		save();
 		upgrade();
 	}
+	else if (!options.no_sync)
+		sync_new_cluster();
+
 	on_exit_action = EXPLAIN_FENCE;
 	restore();
 }
 
 static void
-save_command(void)
+do_save(void)
 {
 	if (only_restore_remains())
 	{
@@ -329,7 +331,7 @@ save_command(void)
 }
 
 static void
-cancel_command(void)
+do_cancel(void)
 {
 	if (!lift_fence())
 		pg_log_info("there is nothing to cancel");
@@ -417,7 +419,7 @@ main(int argc, char **argv)
 
 	if (cancels)
 	{
-		cancel_command();
+		do_cancel();
 		return 0;
 	}
 
@@ -427,11 +429,11 @@ main(int argc, char **argv)
 		on_exit_action = EXPLAIN_FENCE;
 
 	if (options.check)
-		check_command();
+		do_check();
 	else if (strcmp(options.command, "run") == 0)
-		run_command();
+		do_run();
 	else if (strcmp(options.command, "save") == 0)
-		save_command();
+		do_save();
 	else
 		restore();
 

@@ -104,6 +104,7 @@ extern int run_under_lock(const char *command);
 extern PQExpBuffer begin_command(const Cluster *cluster, const char *program);
 extern void append_option(PQExpBuffer command, const char *option,
 						  const char *value);
+extern int run_command(PQExpBuffer command);
 extern void locate_cluster(Cluster *cluster);
 extern bool last_start_was_ordinary(const Cluster *cluster);
 extern void stop_leftover_server(const Cluster *cluster);
