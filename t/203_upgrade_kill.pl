@@ -61,9 +61,16 @@ for my $step (@saving)
 # Cancel is two steps itself.  The new cluster goes first, or it could be
 # restored after the old one had been in use.
 $pair->kill_after($saving[1][1], @run);
+$pair->fails([ 'cancel', '-d', $new->data_dir, '-D', $old->data_dir ],
+	qr/is the new cluster of an upgrade/, 'the directories must not be swapped');
 $pair->kill_after(qr/${removes}new"\n/, 'cancel');
 $old->is_fenced('a cancel that is killed leaves the old cluster fenced');
 cancels('half a cancel');
+
+# pg_upgradecluster removes the new cluster when it fails.
+$pair->kill_after($saving[0][1], @run);
+$pair->succeeds([ 'cancel', '-D', $new->basedir . '/gone' ],
+	qr/old cluster can be started/, 'cancel needs no new cluster');
 
 $old->start;
 $old->sql('INSERT INTO t VALUES (1)');

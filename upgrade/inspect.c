@@ -184,7 +184,7 @@ read_slots(PGconn *conn, bool has_library, Saved *saved)
 	}
 	if (problems > before)
 		pg_log_error_hint(
-			"Start the old cluster, drop the slots that cannot be used, and shut it down while the consumers of the others are connected.");
+			"Start the old cluster, and shut it down while the consumers are connected. Drop any slot that is invalidated or not needed.");
 	PQclear(result);
 }
 

@@ -270,57 +270,62 @@ check_directories(const char *argv0)
 
 	/* Whoever cancels may have removed the new cluster, and starts no server.
 	 */
-	if (strcmp(options.command, "cancel") == 0 &&
-		new_cluster.directory == NULL)
-		return;
-	new_cluster.directory =
-		checked_directory(new_cluster.directory, "-D/--new-datadir", "");
-	if (strcmp(options.command, "cancel") != 0)
+	if (options.command != COMMAND_CANCEL || new_cluster.directory != NULL)
+		new_cluster.directory =
+			checked_directory(new_cluster.directory, "-D/--new-datadir", "");
+	if (options.command != COMMAND_CANCEL)
 		options.socketdir =
 			checked_directory(options.socketdir ? options.socketdir : ".",
 							  "-s/--socketdir", "',");
 }
 
-static bool
-is_one_of(const char *word, const char *first, const char *second)
+static void
+parse_command(const char *word)
 {
-	return strcmp(word, first) == 0 || strcmp(word, second) == 0;
+	static const char *const names[] = {[COMMAND_RUN] = "run",
+										[COMMAND_SAVE] = "save",
+										[COMMAND_RESTORE] = "restore",
+										[COMMAND_CANCEL] = "cancel"};
+
+	for (options.command = 0; options.command < lengthof(names);
+		 options.command++)
+	{
+		if (strcmp(word, names[options.command]) == 0)
+			return;
+	}
+	pg_log_error(
+		"the first argument must be \"run\", \"save\", \"restore\" or \"cancel\"");
+	exit_with_usage_hint();
 }
 
 void
 parse_command_line(int argc, char **argv)
 {
-	char *argv0 = argv[0];
-	int ours = 2;
+	char *command = argc > 1 ? argv[1] : "";
+	int dashes = 2;
 
 	handle_help_version_opts(argc, argv, PROGRAM_NAME, help);
-	if (argc < 2 || !(is_one_of(argv[1], "run", "save") ||
-					  is_one_of(argv[1], "restore", "cancel")))
-	{
-		pg_log_error(
-			"the first argument must be \"run\", \"save\", \"restore\" or \"cancel\"");
-		exit_with_usage_hint();
-	}
+	parse_command(command);
 	handle_help_version_opts(argc - 1, argv + 1, PROGRAM_NAME, help);
 
-	options.command = argv[1];
 	options.for_pg_upgrade = createPQExpBuffer();
 	read_environment();
 
+	while (dashes < argc && strcmp(argv[dashes], "--") != 0)
+		dashes++;
+
 	/* getopt_long() names the word before the options in its complaints. */
 	argv[1] = PROGRAM_NAME;
-	while (ours < argc && strcmp(argv[ours], "--") != 0)
-		ours++;
-	parse_our_options(ours - 1, argv + 1);
-	argv[1] = unconstify(char *, options.command);
-	if (ours < argc)
-		parse_pg_upgrade_options(argc - ours, argv + ours);
+	parse_our_options(dashes - 1, argv + 1);
+	argv[1] = command;
+	if (dashes < argc)
+		parse_pg_upgrade_options(argc - dashes, argv + dashes);
 
-	if (options.check && !is_one_of(options.command, "run", "save"))
+	if (options.check && options.command != COMMAND_RUN &&
+		options.command != COMMAND_SAVE)
 	{
-		pg_log_error("option -c/--check cannot be used with \"%s\"",
-					 options.command);
+		pg_log_error("option -c/--check cannot be used with \"%s\"", command);
 		exit_with_usage_hint();
 	}
-	check_directories(argv0);
+	check_directories(argv[0]);
 }

@@ -19,8 +19,7 @@
  *
  * We may be killed anywhere.  Up to step 4 the next run starts over, and from
  * there it goes on.  The old cluster is fenced first and freed last, also by
- * cancel.  A restore is thus never possible once it could have been written
- *to.
+ * cancel.  So no restore is possible once it could have been in use.
  *
  *-------------------------------------------------------------------------
  */
@@ -75,7 +74,7 @@ lift_fence(void)
 {
 	bool found = false;
 
-	if (new_cluster.major != 0)
+	if (new_cluster.exists)
 		found |= remove_file(&new_cluster, NEW_FENCE_FILE);
 	found |= remove_file(&old_cluster, OLD_FENCE_FILE);
 	return found;
@@ -296,7 +295,7 @@ do_check(void)
 
 	require_upgradable_clusters();
 	saved = inspect_or_exit();
-	if (strcmp(options.command, "run") == 0 && !run_pg_upgrade())
+	if (options.command == COMMAND_RUN && !run_pg_upgrade())
 		exit(1);
 	report_carried("can carry", saved);
 }
@@ -341,88 +340,20 @@ do_cancel(void)
 		pg_log_info("the old cluster can be started as before");
 }
 
+/* Past step 7 there is no going back, and the new cluster may be in use. */
 static void
-require_cluster(const Cluster *cluster, const Cluster *other)
+finish_earlier_restore(void)
 {
-	if (cluster->major == 0)
-		pg_fatal("\"%s\" is not a data directory", cluster->datadir);
-	if (has_file(cluster, other->fence_file))
-		pg_fatal("\"%s\" is the %s cluster of an upgrade that is under way",
-				 cluster->datadir, other->label);
+	pg_log_info("the slots and requests have already been restored");
+	finish_restore();
+	if (options.command == COMMAND_SAVE || options.command == COMMAND_CANCEL)
+		pg_fatal("the upgrade is complete");
 }
 
-static bool
-is_same_directory(const char *first, const char *second)
-{
-	struct stat a;
-	struct stat b;
-
-	return stat(first, &a) == 0 && stat(second, &b) == 0 &&
-		   a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
-
-/* For cancel there may be no new cluster, and its "major" then stays 0. */
+/* Any command but cancel. */
 static void
-locate_clusters(bool cancels)
+go_forward(void)
 {
-	locate_cluster(&old_cluster);
-	require_cluster(&old_cluster, &new_cluster);
-	if (new_cluster.directory == NULL)
-		return;
-
-	locate_cluster(&new_cluster);
-	if (cancels && new_cluster.major == 0)
-	{
-		pg_log_warning("\"%s\" is not a data directory", new_cluster.datadir);
-		return;
-	}
-	if (is_same_directory(old_cluster.datadir, new_cluster.datadir))
-		pg_fatal("the old and the new cluster have the same data directory");
-	require_cluster(&new_cluster, &old_cluster);
-
-	if (old_cluster.major < 15 || old_cluster.major > 18 ||
-		new_cluster.major < old_cluster.major)
-		pg_fatal("cannot carry slots from PostgreSQL %d to %d",
-				 old_cluster.major, new_cluster.major);
-}
-
-int
-main(int argc, char **argv)
-{
-	bool cancels;
-
-	pg_logging_init(argv[0]);
-	set_pglocale_pgservice(argv[0], PG_TEXTDOMAIN(PROGRAM_NAME));
-	parse_command_line(argc, argv);
-	if (geteuid() == 0)
-		pg_fatal("cannot be run as root");
-	umask(PG_MODE_MASK_OWNER);
-
-	cancels = strcmp(options.command, "cancel") == 0;
-	locate_clusters(cancels);
-	lock_upgrade();
-	atexit(clean_up);
-
-	stop_leftover_server(&old_cluster);
-	if (new_cluster.major != 0)
-	{
-		stop_leftover_server(&new_cluster);
-
-		/* Past step 7 there is no going back, and it may be in use. */
-		if (!options.check && has_file(&new_cluster, RESTORED_FILE))
-		{
-			pg_log_info("the slots and requests have already been restored");
-			finish_restore();
-			return cancels || strcmp(options.command, "save") == 0;
-		}
-	}
-
-	if (cancels)
-	{
-		do_cancel();
-		return 0;
-	}
-
 	require_stopped(&old_cluster);
 	require_stopped(&new_cluster);
 	if (has_file(&new_cluster, NEW_FENCE_FILE))
@@ -430,13 +361,39 @@ main(int argc, char **argv)
 
 	if (options.check)
 		do_check();
-	else if (strcmp(options.command, "run") == 0)
+	else if (options.command == COMMAND_RUN)
 		do_run();
-	else if (strcmp(options.command, "save") == 0)
+	else if (options.command == COMMAND_SAVE)
 		do_save();
 	else
 		restore();
-
 	on_exit_action = LEAVE_FENCE;
+}
+
+int
+main(int argc, char **argv)
+{
+	pg_logging_init(argv[0]);
+	set_pglocale_pgservice(argv[0], PG_TEXTDOMAIN(PROGRAM_NAME));
+	parse_command_line(argc, argv);
+	if (geteuid() == 0)
+		pg_fatal("cannot be run as root");
+	umask(PG_MODE_MASK_OWNER);
+
+	locate_clusters();
+	lock_upgrade();
+	atexit(clean_up);
+
+	stop_leftover_server(&old_cluster);
+	if (new_cluster.exists)
+		stop_leftover_server(&new_cluster);
+
+	if (new_cluster.exists && !options.check &&
+		has_file(&new_cluster, RESTORED_FILE))
+		finish_earlier_restore();
+	else if (options.command == COMMAND_CANCEL)
+		do_cancel();
+	else
+		go_forward();
 	return 0;
 }

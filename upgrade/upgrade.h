@@ -30,13 +30,22 @@ typedef struct Cluster
 	int port;
 
 	/* As found */
+	bool exists;
 	char *datadir;
 	int major;
 } Cluster;
 
+typedef enum Command
+{
+	COMMAND_RUN,
+	COMMAND_SAVE,
+	COMMAND_RESTORE,
+	COMMAND_CANCEL
+} Command;
+
 typedef struct Options
 {
-	const char *command;
+	Command command;
 	const char *username; /* NULL leaves it to libpq */
 	char *socketdir;
 	bool check;
@@ -100,12 +109,16 @@ extern Saved *read_saved(const Cluster *cluster);
 extern void lock_upgrade(void);
 extern int run_under_lock(const char *command);
 
-/* cluster.c */
+/* command.c */
 extern PQExpBuffer begin_command(const Cluster *cluster, const char *program);
 extern void append_option(PQExpBuffer command, const char *option,
 						  const char *value);
 extern int run_command(PQExpBuffer command);
-extern void locate_cluster(Cluster *cluster);
+
+/* locate.c */
+extern void locate_clusters(void);
+
+/* server.c */
 extern bool last_start_was_ordinary(const Cluster *cluster);
 extern void stop_leftover_server(const Cluster *cluster);
 extern void require_stopped(const Cluster *cluster);

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
- * cluster.c
- *	  Finding a cluster, and running its server for our own use.
+ * server.c
+ *	  Running a cluster's server for our own use.
  *
  * We start a server as pg_upgrade does: in binary-upgrade mode, which the
  * fence lets through, and with only a private socket.  One runs at a time.
@@ -10,10 +10,6 @@
  */
 #include "postgres_fe.h"
 
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include "common/string.h"
 #include "fe_utils/connect_utils.h"
 
 #include "upgrade/upgrade.h"
@@ -26,76 +22,6 @@
 
 static const Cluster *running = NULL;
 static char *options_before;
-
-/* A shell command that runs one of the cluster's programs. */
-PQExpBuffer
-begin_command(const Cluster *cluster, const char *program)
-{
-	const char *path = psprintf("%s/%s", cluster->bindir, program);
-	PQExpBuffer command = createPQExpBuffer();
-
-	if (access(path, X_OK) != 0)
-		pg_fatal("could not execute \"%s\": %m", path);
-	appendShellString(command, path);
-	return command;
-}
-
-void
-append_option(PQExpBuffer command, const char *option, const char *value)
-{
-	appendPQExpBuffer(command, " %s ", option);
-	appendShellString(command, value);
-}
-
-/* Returns its exit status, or -1 if it had none. */
-int
-run_command(PQExpBuffer command)
-{
-	int status;
-
-	fflush(NULL);
-	status = system(command->data);
-	destroyPQExpBuffer(command);
-	return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-}
-
-static char *
-ask_for_data_directory(const Cluster *cluster)
-{
-	PQExpBuffer command = begin_command(cluster, "postgres");
-	FILE *output;
-	char *line;
-
-	append_option(command, "-D", cluster->directory);
-	append_option(command, "-C", "data_directory");
-	fflush(NULL);
-	output = popen(command->data, "r");
-	if (output == NULL)
-		pg_fatal("could not execute command \"%s\": %m", command->data);
-	line = pg_get_line(output, NULL);
-	if (pclose(output) != 0 || line == NULL)
-		pg_fatal("could not find the %s cluster's data directory with \"%s\"",
-				 cluster->label, command->data);
-
-	(void) pg_strip_crlf(line);
-	return line;
-}
-
-/* Sets "datadir", and "major" unless no cluster is there. */
-void
-locate_cluster(Cluster *cluster)
-{
-	const char *version;
-
-	cluster->datadir = cluster->directory;
-	if (!has_file(cluster, "PG_VERSION") &&
-		has_file(cluster, "postgresql.conf"))
-		cluster->datadir = ask_for_data_directory(cluster);
-
-	version = read_file(cluster, "PG_VERSION", NULL);
-	if (version != NULL)
-		cluster->major = (int) strtol(version, NULL, 10);
-}
 
 static bool
 last_start_had(const Cluster *cluster, const char *argument)
