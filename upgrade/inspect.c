@@ -188,8 +188,7 @@ read_slots(PGconn *conn, bool has_library, Saved *saved)
 	PQclear(result);
 }
 
-/* Reports each row of the query as a problem: a kind of thing, and its name.
- */
+/* Reports each name that the query returns as a problem. */
 static void
 refuse_each(PGconn *conn, const char *query, const char *what,
 			const char *hint)
