@@ -1,25 +1,16 @@
-# pg_upgrade, from the installation in OLD_INSTALL or else from this one.
+# pg_upgrade by itself, without logical_toggle_upgrade.
 use strict;
 use warnings FATAL => 'all';
 
 use PostgreSQL::Test::Utils;
 use Test::More;
-use ToggleNode;
+use UpgradePair;
 
-my $old = ToggleNode->new('old', install_path => $ENV{OLD_INSTALL})->init;
-my $new = ToggleNode->new('new');
-
-# pg_upgrade wants checksums to match, and 18 has them on by default.
-$new->init(extra => $new->major >= 18 && $old->major < 18 ? ['--no-data-checksums'] : []);
-note 'upgrading from ', $old->major, ' to ', $new->major;
+my ($pair, $old, $new) = UpgradePair->create;
 
 $old->start;
-$old->sql('CREATE EXTENSION logical_toggle; CREATE TABLE t (id int PRIMARY KEY)');
-
-# The new major may be an older minor release, which rejects the column options
-# that the latest ones record.
-$old->sql(q{UPDATE pg_attribute SET attoptions = NULL WHERE attrelid = 't'::regclass});
-
+$old->sql('CREATE EXTENSION logical_toggle');
+$old->create_table;
 $old->enable;
 $old->create_slot('s');
 $old->sql('INSERT INTO t VALUES (1)');
@@ -35,20 +26,7 @@ command_like(
 	'pg_dumpall leaves the request out');
 $old->stop;
 
-chdir $new->basedir or BAIL_OUT("chdir: $!");
-command_ok(
-	[
-		'pg_upgrade', '--no-sync',
-		'--old-datadir' => $old->data_dir,
-		'--new-datadir' => $new->data_dir,
-		'--old-bindir' => $old->config_data('--bindir'),
-		'--new-bindir' => $new->config_data('--bindir'),
-		'--socketdir' => $new->host,
-		'--old-port' => $old->port,
-		'--new-port' => $new->port
-	],
-	'pg_upgrade succeeds');
-chdir $ENV{TESTDIR} or BAIL_OUT("chdir: $!");
+$pair->pg_upgrade;
 $new->start;
 is($new->status('enabled'), 'f', 'it drops the request');
 

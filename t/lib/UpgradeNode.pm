@@ -28,9 +28,13 @@ sub init
 	my ($self, %params) = @_;
 
 	push @nodes, $self;
-	return $self->SUPER::init(%params,
+	$self->SUPER::init(%params,
 		extra => [ qw(--data-checksums --encoding=UTF8 --no-locale), @{ $params{extra} // [] } ],
 		conf => "autovacuum = off\n" . ($params{conf} // ''));
+
+	# The Cluster.pm of 19 sets this whatever the server's version.
+	$self->adjust_conf('postgresql.conf', autovacuum_worker_slots => undef);
+	return $self;
 }
 
 # Every command that names it has to quote it.
