@@ -87,11 +87,14 @@ for my $step (@saving[ 1 .. $#saving ])
 }
 
 # This is the latest point at which pg_upgrade's work is not whole.
-$pair->kill_after(qr/Copying user relation files/, @run);
-both_are_fenced("pg_upgrade's copy");
+$pair->kill_after(qr/Linking user relation files/, @run, '--link');
+both_are_fenced("pg_upgrade's linking");
 $pair->fails(['restore'], qr/pg_upgrade has not finished/, 'half an upgrade is not restored');
+$pair->fails(\@run, qr/has disabled the old cluster.*the fence stays/s, 'nor started over while the files are linked');
+$pair->succeeds(['cancel'], qr/remove the ".old" suffix/, 'cancel says how to get the old cluster back');
+rename $old->path('global/pg_control.old'), $old->path('global/pg_control') or BAIL_OUT("rename: $!");
 $pair->fails(\@run, qr/not empty.*afresh with initdb.*old cluster can be started/s,
-	'another run says that it takes a new initdb');
+	'a run then says that it takes a new initdb');
 $new_as_made->();
 
 # Kill the program alone, so that pg_upgrade goes on.
