@@ -3,10 +3,12 @@
 PROGRAM = checker
 
 # Each file calls only those before it.  The headers keep the same order.
-OBJS = format.o random.o folder.o children.o verdict.o wait.o sql.o node.o \
-	report.o schema.o cluster.o grammar.o statement.o step.o history.o pool.o \
-	writers.o control_file.o level.o race.o model.o text_format.o pgoutput.o \
-	slot.o gate.o fault.o hogs.o cycle.o main.o
+SUPPORT = format.o random.o folder.o children.o verdict.o wait.o sql.o node.o \
+	writers.o tally.o
+TOGGLE = events.o schema.o cluster.o grammar.o statement.o step.o history.o \
+	pool.o control_file.o level.o race.o model.o text_format.o pgoutput.o \
+	slot.o gate.o fault.o hogs.o cycle.o mode.o
+OBJS = $(SUPPORT) $(TOGGLE) main.o
 
 PG_CPPFLAGS = -I$(includedir)
 PG_CFLAGS = -pthread

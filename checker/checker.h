@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * checker.h
- *	  What the parts of the consistency checker share.
+ *	  What the parts of the mode that toggles decoding share.
  *
  * The main thread runs cycles (cycle.c; start reading there) and injects
  * faults.  Each writer has a thread of its own.
@@ -16,7 +16,6 @@
 #include "support.h"
 
 #define WORKER_SLOTS 4
-#define WRITERS 3
 
 /* Writers are numbered from 0.  All pooled sessions go by the next number. */
 #define POOL_NUMBER WRITERS
@@ -182,14 +181,6 @@ typedef struct Plugin
 	Change (*parse)(const char *data, int length);
 } Plugin;
 
-/* A connection that runs histories. */
-typedef struct Session
-{
-	PGconn *conn;
-	int number;
-	atomic_bool may_crash; /* a fault is about to end it, or has */
-} Session;
-
 typedef struct Slot
 {
 	const Plugin *plugin;
@@ -200,14 +191,9 @@ typedef struct Slot
 	Model model;
 } Slot;
 
-/* report.c */
-extern void count(Event event);
+/* events.c */
+extern const Events toggle_events;
 extern void count_decoded(Marks marks);
-extern void rule_out(Event event, const char *why);
-extern long counted(Event first, Event last);
-extern const char *event_name(Event event);
-extern const char *first_gap(bool with_faults);
-extern void print_summary(void);
 
 /* schema.c */
 extern const char *const table_names[TABLES];
@@ -231,6 +217,7 @@ extern void allow_new_ddl(bool allowed);
 
 /* history.c */
 extern void session_connect(Session *session, const char *name);
+extern void reconnect_writers(void);
 extern bool run_history(Session *session, pg_prng_state *random);
 extern void run_last_history(Session *session, pg_prng_state *random);
 extern void run_first_write(Session *session, pg_prng_state *random,
@@ -240,15 +227,6 @@ extern void run_first_write(Session *session, pg_prng_state *random,
 extern void pool_reconnect(void);
 extern void pool_park(void);
 extern void pool_wake(void);
-
-/* writers.c */
-extern void writers_start(void);
-extern void writers_prod(void);
-extern void writers_pause(void);
-extern void writers_resume(void);
-extern void writers_expect_crash(bool expected);
-extern void writers_reconnect(void);
-extern void writers_await_work(int histories);
 
 /* level.c */
 extern bool level_is_on(const Node *node);

@@ -102,6 +102,6 @@ cluster_remove(void)
 {
 	node_stop(primary, SIGINT);
 	node_stop(standby, SIGINT);
-	node_check_log(primary);
-	node_check_log(standby);
+	node_check_log(primary, NULL);
+	node_check_log(standby, NULL);
 }

@@ -33,12 +33,6 @@ typedef struct Plan
 	Moment moment; /* of a fault that hits a call */
 } Plan;
 
-static bool
-one_in(int n)
-{
-	return random_below(&dice, n) == 0;
-}
-
 static Plan
 make_plan(long number, Event fault, const Plugin *plugin)
 {

@@ -41,27 +41,6 @@ start_call(Call *call, bool enable, bool changes_request)
 	call->worker = gate_await_worker(&call->gate);
 }
 
-/* Returns whether the server crashed, which it does unless pid had exited. */
-static bool
-kill_child(pid_t pid)
-{
-	Wait wait = wait_for("a killed process to be reaped");
-	PGresult *result;
-	bool crashed;
-
-	kill(pid, SIGKILL);
-	while (kill(pid, 0) == 0)
-		keep_waiting(&wait);
-
-	/* Once the postmaster answers again, it has told every backend to quit. */
-	PQfinish(try_connect(primary, "probe"));
-	send_sql(primary->control, "SELECT");
-	result = receive(primary->control, "an answer or a crash");
-	crashed = !succeeded(result);
-	PQclear(result);
-	return crashed;
-}
-
 static void
 stop_standby(Slot *slot)
 {
@@ -88,9 +67,9 @@ strike(Event fault, const Call *call, Slot *slot)
 			stop_standby(slot);
 			return false;
 		case FAULT_KILL_BACKEND:
-			return kill_child(call->victim);
+			return node_kill_child(primary, call->victim);
 		case FAULT_KILL_WORKER:
-			return kill_child(call->worker);
+			return node_kill_child(primary, call->worker);
 		default:
 			node_stop(primary, fault == FAULT_PROMOTE ? SIGQUIT : SIGKILL);
 			return true;
@@ -107,7 +86,7 @@ recover_primary(Event fault)
 		node_await(primary);
 	race_reconnect();
 	pool_reconnect();
-	writers_reconnect();
+	reconnect_writers();
 
 	/* Have the standby release the locks of the transactions that died. */
 	sql(primary->control, "CHECKPOINT");

@@ -25,6 +25,22 @@ session_connect(Session *session, const char *name)
 					   "SET parallel_tuple_cost = 0");
 }
 
+/* Call before the writers start, or while they are paused. */
+void
+reconnect_writers(void)
+{
+	/* This holds the lock that histories time out on.  It has no XID. */
+	static PGconn *blocker;
+
+	for (int i = 0; i < WRITERS; i++)
+		session_connect(&writers[i], "writer");
+	writers_commit_prepared(primary->control);
+
+	PQfinish(blocker);
+	blocker = connect_to(primary, "blocker");
+	sql(blocker, "BEGIN; LOCK TABLE barred IN SHARE MODE");
+}
+
 /*
  * The session must hold no lock.  The history gets dice of its own, so that
  * one whose course timing has changed does not change the next.

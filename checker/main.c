@@ -8,7 +8,7 @@
  *
  *-------------------------------------------------------------------------
  */
-#include "checker.h"
+#include "mode.h"
 
 #include <limits.h>
 #include <time.h>
@@ -27,7 +27,8 @@ static int seed = -1;
 static int min_seconds = 0;
 static int min_cycles = 0;
 static int faults_wanted = -1; /* as many as fit */
-static const Plugin *only_plugin = NULL;
+static const Mode *mode = &toggle_mode;
+static Options mode_options;
 
 static NO_RETURN void
 usage(FILE *to, int status)
@@ -50,15 +51,14 @@ number_argument(const char *option, int least)
 	return value;
 }
 
-static const Plugin *
+static const char *
 plugin_argument(void)
 {
-	if (strcmp(optarg, text_plugin.name) == 0)
-		return &text_plugin;
-	if (strcmp(optarg, pgoutput_plugin.name) == 0)
-		return &pgoutput_plugin;
+	if (strcmp(optarg, "logical_toggle") == 0 ||
+		strcmp(optarg, "pgoutput") == 0)
+		return optarg;
 	pg_log_error("invalid value \"%s\" for option %s", optarg, "--plugin");
-	pg_log_error_hint("Use %s or %s.", text_plugin.name, pgoutput_plugin.name);
+	pg_log_error_hint("Use logical_toggle or pgoutput.");
 	exit(2);
 }
 
@@ -93,7 +93,7 @@ parse_options(int argc, char **argv)
 				faults_wanted = number_argument("--faults", 0);
 				break;
 			case 'p':
-				only_plugin = plugin_argument();
+				mode_options.plugin = plugin_argument();
 				break;
 			case 'l':
 				loss_is_expected = true;
@@ -113,34 +113,8 @@ parse_options(int argc, char **argv)
 		min_seconds = 45;
 }
 
-static void
-rule_out_events(void)
-{
-	if (!standbys_can_decode)
-	{
-		rule_out(SLOT_ON_STANDBY, "needs 16");
-		rule_out(FAULT_FORCE_OFF, "needs 16");
-	}
-	if (only_plugin != NULL)
-		rule_out(only_plugin == &text_plugin ? READ_WITH_PGOUTPUT :
-											   READ_WITH_TEXT,
-				 "left out");
-}
-
-static int
-fault_kinds(void)
-{
-	return (standbys_can_decode ? EVENTS : FAULT_FORCE_OFF) - FIRST_FAULT;
-}
-
-static long
-faults_injected(void)
-{
-	return counted(FIRST_FAULT, EVENTS - 1);
-}
-
 /* The kinds take turns, so that a short run has them all. */
-static Event
+static int
 fault_for_cycle(long cycle)
 {
 	long done = faults_injected();
@@ -149,8 +123,8 @@ fault_for_cycle(long cycle)
 	if (min_cycles > 0 && faults_wanted > 0)
 		due = cycle * faults_wanted >= (done + 1) * min_cycles;
 	if (!due || done == faults_wanted)
-		return NO_FAULT;
-	return FIRST_FAULT + done % fault_kinds();
+		return mode->events->total;
+	return mode->events->first_fault + done % fault_kinds();
 }
 
 int
@@ -165,16 +139,12 @@ main(int argc, char **argv)
 	random_init(seed);
 	setvbuf(stdout, NULL, _IOLBF, 0);
 
+	printf("PostgreSQL %s, seed %d\n", PG_VERSION, seed);
+
 	folder_create();
 	fail_on_signals();
-	cluster_create();
-	printf("PostgreSQL %s, seed %d\n",
-		   PQparameterStatus(primary->control, "server_version"), seed);
-	rule_out_events();
-	await_agreement(NULL);
-	race_reconnect();
-	pool_reconnect();
-	writers_start();
+	tally_init(mode->events);
+	mode->start(&mode_options);
 
 	start = now();
 	for (;;)
@@ -182,7 +152,7 @@ main(int argc, char **argv)
 		const char *gap;
 
 		cycles++;
-		run_cycle(cycles, fault_for_cycle(cycles), only_plugin);
+		mode->run_cycle(cycles, fault_for_cycle(cycles));
 		if (cycles % 500 == 0)
 			printf("%ld cycles after %.0f s\n", cycles, now() - start);
 
@@ -198,9 +168,7 @@ main(int argc, char **argv)
 	}
 
 	set_context("after the last cycle");
-	writers_pause();
-	await_agreement(NULL);
-	cluster_remove();
+	mode->finish();
 	folder_remove();
 
 	print_summary();

@@ -22,7 +22,7 @@ static const char common_settings[] = "listen_addresses = ''\n"
 									  "log_checkpoints = off\n"
 									  "jit = off\n"
 									  "wal_sender_timeout = 0\n"
-									  "log_line_prefix = '%m [%p] %a '\n";
+									  "log_line_prefix = '%m [%p] %a %e '\n";
 
 /* Run a shell command, which must succeed. */
 void
@@ -124,6 +124,27 @@ node_stop(Node *node, int signal)
 		keep_waiting(&wait);
 }
 
+/* Returns whether the server crashed, which it does unless pid had exited. */
+bool
+node_kill_child(Node *node, pid_t pid)
+{
+	Wait wait = wait_for("a killed process to be reaped");
+	PGresult *result;
+	bool crashed;
+
+	kill(pid, SIGKILL);
+	while (kill(pid, 0) == 0)
+		keep_waiting(&wait);
+
+	/* Once the postmaster answers again, it has told every backend to quit. */
+	PQfinish(try_connect(node, "probe"));
+	send_sql(node->control, "SELECT");
+	result = receive(node->control, "an answer or a crash");
+	crashed = !succeeded(result);
+	PQclear(result);
+	return crashed;
+}
+
 /*
  * In PostgreSQL 18, crash recovery under a postmaster that has been a standby
  * can take itself for consistent from the start, and give up on the first
@@ -146,21 +167,29 @@ reports_crash(const char *line)
 			!strstr(line, "by signal 9") && !strstr(line, "by signal 3:"));
 }
 
-/* A real crash could have hidden behind one that we caused. */
+/*
+ * Read what the log has gained since the last call, since a real crash could
+ * have hidden behind one that we caused.  check_line may be NULL.
+ */
 void
-node_check_log(const Node *node)
+node_check_log(Node *node, void (*check_line)(const char *line))
 {
 	char *path = psprintf("%s.log", node->name);
 	FILE *log = fopen(path, "r");
 	StringInfoData line;
 
-	if (log == NULL)
-		fail("could not open file \"%s\": %m", path);
+	if (log == NULL || fseeko(log, node->log_checked, SEEK_SET) != 0)
+		fail("could not read file \"%s\": %m", path);
 	initStringInfo(&line);
-	while (pg_get_line_buf(log, &line))
+
+	/* A line that is still being written is left for the next call. */
+	while (pg_get_line_buf(log, &line) && pg_str_endswith(line.data, "\n"))
 	{
+		node->log_checked = ftello(log);
 		if (reports_crash(line.data) && !is_known_panic(node, line.data))
 			fail("%s has: %s", path, line.data);
+		if (check_line != NULL)
+			check_line(line.data);
 	}
 	fclose(log);
 	pfree(line.data);

@@ -33,3 +33,10 @@ random_below(pg_prng_state *random, int limit)
 {
 	return (int) pg_prng_uint64_range(random, 0, limit - 1);
 }
+
+/* This throws the main thread's dice. */
+bool
+one_in(int n)
+{
+	return random_below(&dice, n) == 0;
+}

@@ -31,7 +31,7 @@ create_props(PGconn *conn)
 	sql(conn,
 		"CREATE TABLE doomed (n int UNIQUE DEFERRABLE INITIALLY DEFERRED)");
 
-	/* writers.c keeps this one locked, for others to time out on. */
+	/* history.c keeps this one locked, for others to time out on. */
 	sql(conn, "CREATE UNLOGGED TABLE barred (n int)");
 
 	/* The option makes this the only table that is scanned in parallel. */

@@ -46,6 +46,7 @@ extern pg_prng_state dice; /* the main thread's */
 extern void random_init(int seed);
 extern pg_prng_state random_stream(int number);
 extern int random_below(pg_prng_state *random, int limit);
+extern bool one_in(int n);
 
 /* folder.c */
 extern char folder[];
@@ -92,6 +93,7 @@ typedef struct Node
 	int upstream_port; /* what it follows as a standby, or 0 */
 	pid_t postmaster;  /* 0 while it is down */
 	PGconn *control;   /* the main thread's session */
+	off_t log_checked; /* how much of its log has been read */
 } Node;
 
 extern PGconn *try_connect(const Node *node, const char *name);
@@ -112,6 +114,56 @@ extern void run_tool(const char *format, ...) PRINTF_LIKE(1);
 extern void node_create(Node *node, const char *settings);
 extern void node_await(Node *node);
 extern void node_stop(Node *node, int signal);
-extern void node_check_log(const Node *node);
+extern bool node_kill_child(Node *node, pid_t pid);
+extern void node_check_log(Node *node, void (*check_line)(const char *line));
+
+/* writers.c */
+#define WRITERS 3
+
+/* A connection that writes. */
+typedef struct Session
+{
+	PGconn *conn;
+	int number;
+	atomic_bool may_crash; /* a fault is about to end it, or has */
+} Session;
+
+/* A piece of work.  It returns false if the session was lost in a crash. */
+typedef bool (*Work)(Session *session, pg_prng_state *random);
+
+extern Session writers[WRITERS];
+extern void writers_start(Work work, int max_rest_microseconds);
+extern void writers_prod(void);
+extern void writers_pause(void);
+extern void writers_resume(void);
+extern void writers_expect_crash(bool expected);
+extern void writers_await_work(int pieces);
+extern void writers_commit_prepared(PGconn *conn);
+
+/* tally.c */
+
+/*
+ * What a mode counts, and has to have done at least once.  Events are numbered
+ * from 0, and "total" stands for no event.
+ */
+typedef struct Events
+{
+	const char *const *headings; /* at the first event of each group */
+	const char *const *names;
+	int total;
+	int checked_kinds; /* the first so many must pass count_checked() too */
+	int first_fault;   /* faults come last */
+} Events;
+
+extern void tally_init(const Events *mode_events);
+extern void count(int event);
+extern void count_many(int event, long times);
+extern void count_checked(int event);
+extern void rule_out(int event, const char *why);
+extern const char *event_name(int event);
+extern int fault_kinds(void);
+extern long faults_injected(void);
+extern const char *first_gap(bool with_faults);
+extern void print_summary(void);
 
 #endif /* SUPPORT_H */

@@ -1,32 +1,28 @@
 /*-------------------------------------------------------------------------
  *
  * writers.c
- *	  The threads that keep the primary busy.
+ *	  The threads that keep a server busy.
  *
- * Their sessions last from one crash to the next, across many toggles.
+ * Their sessions last from one crash to the next, across many cycles.
  *
- * Work that no toggle and no slot meets only slows the cycles down.  So
- * writers rest for long between histories, and the cycle prods them when it
- * matters.
+ * Work that meets nothing else only slows the cycles down.  So writers rest
+ * for long after each piece, and the cycle prods them when it matters.
  *
  *-------------------------------------------------------------------------
  */
-#include "checker.h"
+#include "support.h"
 
 #include <pthread.h>
 #include <time.h>
 
-#define MAX_REST_MICROSECONDS 100000
-
 /* Writers that are prodded together should not start together. */
 #define MAX_STAGGER_MICROSECONDS 3000
 
-static Session writers[WRITERS];
+Session writers[WRITERS];
 
-/* Holds the lock that histories time out on.  It has no XID. */
-static PGconn *blocker;
-
-static atomic_long histories_run;
+static Work do_work;
+static int max_rest;
+static atomic_long pieces_done;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
@@ -60,7 +56,7 @@ rest(pg_prng_state *random)
 	struct timespec until;
 
 	clock_gettime(CLOCK_REALTIME, &until);
-	until.tv_nsec += 1000L * random_below(random, MAX_REST_MICROSECONDS);
+	until.tv_nsec += 1000L * random_below(random, max_rest);
 	until.tv_sec += until.tv_nsec / 1000000000;
 	until.tv_nsec %= 1000000000;
 
@@ -81,10 +77,10 @@ writer_main(void *arg)
 	for (;;)
 	{
 		begin_work(crashed);
-		crashed = !run_history(writer, &random);
+		crashed = !do_work(writer, &random);
 		end_work();
 
-		histories_run += !crashed;
+		pieces_done += !crashed;
 		rest(&random);
 	}
 	return NULL;
@@ -99,7 +95,7 @@ set_flag(bool *flag, bool value)
 	pthread_mutex_unlock(&lock);
 }
 
-/* Have each writer that is resting start a history. */
+/* Have each writer that is resting start a piece of work. */
 void
 writers_prod(void)
 {
@@ -132,28 +128,28 @@ writers_expect_crash(bool expected)
 	set_flag(&crash_expected, expected);
 }
 
-/* Call while paused.  Also commits what a crash has left prepared. */
+/*
+ * Call while paused, for what a crash has left prepared.  A writer names such
+ * a transaction "session" and its number.
+ */
 void
-writers_reconnect(void)
+writers_commit_prepared(PGconn *conn)
 {
 	for (int i = 0; i < WRITERS; i++)
 	{
-		session_connect(&writers[i], "writer");
-		if (sql(primary->control,
+		if (sql(conn,
 				"SELECT true FROM pg_prepared_xacts WHERE gid = 'session%d'",
 				i))
-			sql(primary->control, "COMMIT PREPARED 'session%d'", i);
+			sql(conn, "COMMIT PREPARED 'session%d'", i);
 	}
-
-	PQfinish(blocker);
-	blocker = connect_to(primary, "blocker");
-	sql(blocker, "BEGIN; LOCK TABLE barred IN SHARE MODE");
 }
 
+/* Call once their sessions are connected. */
 void
-writers_start(void)
+writers_start(Work work, int max_rest_microseconds)
 {
-	writers_reconnect();
+	do_work = work;
+	max_rest = max_rest_microseconds;
 	for (int i = 0; i < WRITERS; i++)
 	{
 		pthread_t thread;
@@ -164,14 +160,14 @@ writers_start(void)
 	}
 }
 
-/* Until this many more histories have ended. */
+/* Until this many more pieces of work have ended. */
 void
-writers_await_work(int histories)
+writers_await_work(int pieces)
 {
-	long goal = histories_run + histories;
+	long goal = pieces_done + pieces;
 	Wait wait = wait_for("the writers to get work done");
 
-	while (histories_run < goal)
+	while (pieces_done < goal)
 	{
 		writers_prod();
 		keep_waiting(&wait);

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
- * report.c
- *	  Counting what a run did, and what it has yet to do.
+ * events.c
+ *	  What the summary calls each event of a run that toggles.
  *
  *-------------------------------------------------------------------------
  */
@@ -77,73 +77,18 @@ static const char *const names[EVENTS] = {
 	[FAULT_PROMOTE] = "promotion",
 	[FAULT_FORCE_OFF] = "forced off under a standby slot"};
 
-static atomic_long counts[EVENTS];
-static long decoded[WORK_KINDS];
-static const char *ruled_out[EVENTS];
-
-void
-count(Event event)
-{
-	counts[event]++;
-}
+const Events toggle_events = {.headings = headings,
+							  .names = names,
+							  .total = EVENTS,
+							  .checked_kinds = WORK_KINDS,
+							  .first_fault = FIRST_FAULT};
 
 void
 count_decoded(Marks marks)
 {
 	for (int kind = 0; kind < WORK_KINDS; kind++)
-		decoded[kind] += (marks & MARK(kind)) != 0;
-}
-
-/* This run cannot have the event.  The summary says why, in a word or two. */
-void
-rule_out(Event event, const char *why)
-{
-	ruled_out[event] = why;
-}
-
-long
-counted(Event first, Event last)
-{
-	long sum = 0;
-
-	for (Event event = first; event <= last; event++)
-		sum += counts[event];
-	return sum;
-}
-
-const char *
-event_name(Event event)
-{
-	return event == NO_FAULT ? "none" : names[event];
-}
-
-/* Names something that the run has yet to check, or returns NULL. */
-const char *
-first_gap(bool with_faults)
-{
-	for (int i = 0; i < (with_faults ? EVENTS : FIRST_FAULT); i++)
 	{
-		if (ruled_out[i] == NULL &&
-			(i < WORK_KINDS ? decoded[i] : counts[i]) == 0)
-			return names[i];
-	}
-	return NULL;
-}
-
-void
-print_summary(void)
-{
-	for (int i = 0; i < EVENTS; i++)
-	{
-		if (headings[i] != NULL)
-			printf("\n%s\n", headings[i]);
-
-		printf("  %-40s", names[i]);
-		if (ruled_out[i] != NULL)
-			printf("%9s\n", ruled_out[i]);
-		else if (i < WORK_KINDS)
-			printf("%9ld%9ld\n", (long) counts[i], decoded[i]);
-		else
-			printf("%9ld\n", (long) counts[i]);
+		if (marks & MARK(kind))
+			count_checked(kind);
 	}
 }
