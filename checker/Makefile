@@ -8,7 +8,9 @@ SUPPORT = format.o random.o folder.o children.o verdict.o wait.o sql.o node.o \
 TOGGLE = events.o schema.o cluster.o grammar.o statement.o step.o history.o \
 	pool.o control_file.o level.o race.o model.o text_format.o pgoutput.o \
 	slot.o gate.o fault.o hogs.o cycle.o mode.o
-OBJS = $(SUPPORT) $(TOGGLE) main.o
+PUBLISHED = $(addprefix published/, events.o servers.o routes.o tables.o \
+	load.o straddler.o subscription.o compare.o outsider.o fault.o cycle.o mode.o)
+OBJS = $(SUPPORT) $(TOGGLE) $(PUBLISHED) main.o
 
 PG_CPPFLAGS = -I$(includedir)
 PG_CFLAGS = -pthread
@@ -21,7 +23,7 @@ include $(PGXS)
 # The server's own libraries are not needed, and may not be installed.
 LIBS = -lm
 
-$(OBJS): $(wildcard *.h)
+$(OBJS): $(wildcard *.h published/*.h)
 
 all: check-order
 

@@ -36,6 +36,8 @@ usage(FILE *to, int status)
 	fputs(
 		"Usage: scripts/check [--seed N] [--seconds N] [--cycles N] [--faults N]\n"
 		"                     [--plugin logical_toggle|pgoutput]\n"
+		"       scripts/check --published [--stock] [--seed N] [--seconds N]\n"
+		"                     [--cycles N] [--faults N]\n"
 		"       scripts/check --self-test\n",
 		to);
 	exit(status);
@@ -71,6 +73,8 @@ parse_options(int argc, char **argv)
 		{"cycles", required_argument, NULL, 'c'},
 		{"faults", required_argument, NULL, 'f'},
 		{"plugin", required_argument, NULL, 'p'},
+		{"published", no_argument, NULL, 'P'},
+		{"stock", no_argument, NULL, 'S'},
 		{"expect-loss", no_argument, NULL, 'l'},
 		{"help", no_argument, NULL, 'h'},
 		{NULL, 0, NULL, 0}};
@@ -95,6 +99,12 @@ parse_options(int argc, char **argv)
 			case 'p':
 				mode_options.plugin = plugin_argument();
 				break;
+			case 'P':
+				mode = &published_mode;
+				break;
+			case 'S':
+				mode_options.stock = true;
+				break;
 			case 'l':
 				loss_is_expected = true;
 				break;
@@ -104,7 +114,9 @@ parse_options(int argc, char **argv)
 				usage(stderr, 2);
 		}
 	}
-	if (optind < argc)
+	if (optind < argc ||
+		(mode == &published_mode ? mode_options.plugin != NULL :
+								   mode_options.stock))
 		usage(stderr, 2);
 
 	if (seed < 0)

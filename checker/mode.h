@@ -14,6 +14,7 @@
 typedef struct Options
 {
 	const char *plugin; /* the only one to read with, or NULL */
+	bool stock;			/* the publisher has nothing preloaded */
 } Options;
 
 typedef struct Mode
@@ -32,5 +33,8 @@ typedef struct Mode
 
 /* mode.c */
 extern const Mode toggle_mode;
+
+/* published/mode.c */
+extern const Mode published_mode;
 
 #endif /* MODE_H */

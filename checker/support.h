@@ -160,6 +160,7 @@ extern void count(int event);
 extern void count_many(int event, long times);
 extern void count_checked(int event);
 extern void rule_out(int event, const char *why);
+extern void rule_out_checks(void);
 extern const char *event_name(int event);
 extern int fault_kinds(void);
 extern long faults_injected(void);

@@ -16,11 +16,13 @@ typedef struct Count
 
 static const Events *events;
 static Count *counts;
+static int checked_kinds;
 
 void
 tally_init(const Events *mode_events)
 {
 	events = mode_events;
+	checked_kinds = events->checked_kinds;
 	counts = pg_malloc0(events->total * sizeof(Count));
 }
 
@@ -47,6 +49,13 @@ void
 rule_out(int event, const char *why)
 {
 	counts[event].ruled_out = why;
+}
+
+/* This run can have the events, but cannot count them as checked. */
+void
+rule_out_checks(void)
+{
+	checked_kinds = 0;
 }
 
 const char *
@@ -84,8 +93,7 @@ first_gap(bool with_faults)
 		 i++)
 	{
 		if (counts[i].ruled_out == NULL &&
-			(i < events->checked_kinds ? counts[i].checked :
-										 counts[i].times) == 0)
+			(i < checked_kinds ? counts[i].checked : counts[i].times) == 0)
 			return events->names[i];
 	}
 	return NULL;
@@ -102,7 +110,7 @@ print_summary(void)
 		printf("  %-40s", events->names[i]);
 		if (counts[i].ruled_out != NULL)
 			printf("%9s\n", counts[i].ruled_out);
-		else if (i < events->checked_kinds)
+		else if (i < checked_kinds)
 			printf("%9ld%9ld\n", (long) counts[i].times, counts[i].checked);
 		else
 			printf("%9ld\n", (long) counts[i].times);
