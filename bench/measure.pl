@@ -8,6 +8,7 @@ use Bench::Decode;
 use Bench::DecodeMemory;
 use Bench::Instructions;
 use Bench::Latency;
+use Bench::Published;
 use Bench::Reload;
 use Bench::Scaling;
 use Bench::Server qw(capture);
@@ -26,7 +27,8 @@ my @parts = (
 	timeline => \&Bench::Timeline::run,
 	decode => \&Bench::Decode::run,
 	'decode-memory' => \&Bench::DecodeMemory::peaks,
-	'decode-limit' => \&Bench::DecodeMemory::limit);
+	'decode-limit' => \&Bench::DecodeMemory::limit,
+	published => \&Bench::Published::run);
 my %parts = @parts;
 my @names = @ARGV ? map { lc } @ARGV : pairkeys @parts;
 

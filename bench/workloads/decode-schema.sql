@@ -40,6 +40,19 @@ CREATE PROCEDURE load_tiny(n integer) LANGUAGE sql AS $$
 	INSERT INTO tiny SELECT generate_series(1, n)
 $$;
 
+-- Each row of "wide" is updated in a subtransaction of its own.
+CREATE PROCEDURE update_wide_in_savepoints() LANGUAGE plpgsql AS $$
+DECLARE
+	key integer;
+BEGIN
+	FOR key IN SELECT id FROM wide LOOP
+		BEGIN
+			UPDATE wide SET body = body WHERE id = key;
+		EXCEPTION WHEN division_by_zero THEN
+		END;
+	END LOOP;
+END $$;
+
 -- Tables that come and go, each with one row
 CREATE PROCEDURE load_tables(n integer) LANGUAGE plpgsql AS $$
 BEGIN

@@ -146,7 +146,7 @@ sub run
 	my (%first, %second);
 
 	# With this much memory, neither the changes nor the results spill to disk.
-	Bench::Reader::start_server([ values %readers ], work_mem => '2GB', logical_decoding_work_mem => '2GB');
+	Bench::Reader::start_server(logical => [ values %readers ], work_mem => '2GB', logical_decoding_work_mem => '2GB');
 
 	for my $load (@LOADS)
 	{

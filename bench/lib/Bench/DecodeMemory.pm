@@ -36,7 +36,7 @@ sub peaks
 	my @readers = pairvalues @columns;
 
 	# The server's own buffers for changes and results would hide the plugin's.
-	Bench::Reader::start_server(\@readers, work_mem => '1MB', logical_decoding_work_mem => '4MB');
+	Bench::Reader::start_server(logical => \@readers, work_mem => '1MB', logical_decoding_work_mem => '4MB');
 
 	for my $load (@LOADS)
 	{
@@ -57,7 +57,7 @@ sub limit
 	my @readers = pairvalues @formats;
 	my @rows;
 
-	Bench::Reader::start_server(\@readers, work_mem => '2GB', logical_decoding_work_mem => '2GB');
+	Bench::Reader::start_server(logical => \@readers, work_mem => '2GB', logical_decoding_work_mem => '2GB');
 
 	# The value fits in 1 GB, but not once it is escaped.
 	Bench::Reader::load(\@readers, q{INSERT INTO wide VALUES (0, repeat(repeat('''"', 1000), 360000))});

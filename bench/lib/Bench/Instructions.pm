@@ -4,9 +4,13 @@ package Bench::Instructions;
 use strict;
 use warnings FATAL => 'all';
 
+use Exporter 'import';
+
 use Bench::Rounds qw(table thousands);
 use Bench::Server qw(capture read_file write_file);
 use Bench::Variants qw($BASELINE @VARIANTS start_variant);
+
+our @EXPORT_OK = qw(count_and_remove);
 
 my @WORKLOADS = qw(select-only tpcb-like insert);
 my $BATCH_SIZE = 400;
@@ -60,6 +64,22 @@ sub per_transaction
 	return $total / $BATCH_SIZE;
 }
 
+# Returns a hash of each workload's instructions per transaction.  The server
+# must be the only one.
+sub count_and_remove
+{
+	my ($server, @workloads) = @_;
+	my $dir = $server->dir . '/callgrind';
+
+	restart_under_callgrind($server, $dir);
+	my %counts = map { $_ => per_transaction($server, $dir, $_) } @workloads;
+
+	# Exiting processes would write here while the server is being removed.
+	rename $dir, "$dir.done" or die "$dir: $!\n";
+	Bench::Server::remove_all();
+	return %counts;
+}
+
 # Share and growth are both fractions of stock replica's count.
 sub row
 {
@@ -83,15 +103,9 @@ sub run
 
 	for my $name (@VARIANTS)
 	{
-		my $server = start_variant($name, 1);
-		my $dir = $server->dir . '/callgrind';
+		my %of_workload = count_and_remove(start_variant($name, 1), @WORKLOADS);
 
-		restart_under_callgrind($server, $dir);
-		$counts{$_}{$name} = per_transaction($server, $dir, $_) for @WORKLOADS;
-
-		# Exiting processes would write here while the server is being removed.
-		rename $dir, "$dir.done" or die "$dir: $!\n";
-		Bench::Server::remove_all();
+		$counts{$_}{$name} = $of_workload{$_} for @WORKLOADS;
 	}
 	for my $workload (@WORKLOADS)
 	{

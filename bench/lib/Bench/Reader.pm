@@ -54,14 +54,14 @@ sub library { return "$_[0]{folder}/$_[0]{plugin}.so" }
 # decode-schema.sql.  Shared buffers count as resident memory, so they are few.
 sub start_server
 {
-	my ($readers, %settings) = @_;
+	my ($mode, $readers, %settings) = @_;
 
 	# Older minor releases refuse to start with this set.
 	$settings{output_plugin_libraries} = join ', ', uniq map { $_->{plugin} } @$readers
 	  if capture(qw(postgres --describe-config)) =~ /^output_plugin_libraries/m;
 
 	my $server = Bench::Server->new(
-		'logical',
+		$mode,
 		fsync => 'off',
 		shared_buffers => '16MB',
 		max_replication_slots => @$readers + 1,
@@ -161,9 +161,10 @@ sub time_stream
 # The peak resident memory of a new session that reads the load, in MB.
 sub peak_mb
 {
-	my ($self) = @_;
+	my ($self, %settings) = @_;
 	my $session = Bench::Session->new($self->conninfo);
 
+	$session->query("SET $_ = '$settings{$_}'") for keys %settings;
 	$session->query($self->call('peek'));
 	return $session->peak_mb;
 }

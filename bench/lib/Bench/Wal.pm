@@ -4,8 +4,12 @@ package Bench::Wal;
 use strict;
 use warnings FATAL => 'all';
 
+use Exporter 'import';
+
 use Bench::Rounds qw(alternate median table thousands);
 use Bench::Server;
+
+our @EXPORT_OK = qw(bytes_per_transaction);
 
 my @MODES = qw(replica off logical on);
 

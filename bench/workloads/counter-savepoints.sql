@@ -1,0 +1,1 @@
+CALL update_in_savepoints('counter', 100);
