@@ -15,18 +15,20 @@
  *   uuid                    5%
  *   integers                3%
  *   numeric                 2%
+ *   double precision        1%
  *   text                    2%, and 6% for the wide load
  *
- * Floats would gain nothing.  A bytea, which no load has, shares the code that
- * JSON needs anyway for its hex.
+ * No load has a bytea.  It shares the code that JSON needs anyway for its hex.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "common/shortest_dec.h"
 #include "utils/builtins.h"
 #include "utils/bytea.h"
+#include "utils/float.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/uuid.h"
@@ -94,6 +96,20 @@ static void
 put_int8(Line *line, ValueType *type, Datum value, Escaper escape)
 {
 	put_integer(line, DatumGetInt64(value));
+}
+
+static void
+put_float8(Line *line, ValueType *type, Datum value, Escaper escape)
+{
+	if (extra_float_digits < 1)
+		put_by_output_function(line, type, value, escape);
+	else
+	{
+		char *digits = line_reserve(line, DOUBLE_SHORTEST_DECIMAL_LEN);
+
+		line_advance(line, digits + double_to_shortest_decimal_bufn(
+										DatumGetFloat8(value), digits));
+	}
 }
 
 static void
@@ -186,6 +202,8 @@ writer_for(Oid output)
 			return put_int4;
 		case F_INT8OUT:
 			return put_int8;
+		case F_FLOAT8OUT:
+			return put_float8;
 		case F_NUMERIC_OUT:
 			return put_numeric;
 		case F_UUID_OUT:
