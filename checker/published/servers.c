@@ -12,8 +12,7 @@ Node subscriber = {.name = "subscriber", .port = 5002};
 bool publisher_is_stock;
 bool setting_is_on = true;
 
-/* The search path finds each table in whichever schema it has been moved to.
- */
+/* The search path finds a table in whichever schema it has been moved to. */
 #define PUBLISHER_SETTINGS                                                    \
 	"logical_toggle.published_only = on\n"                                    \
 	"search_path = 'public, own, roots, leaves, shown'\n"                     \

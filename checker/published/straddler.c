@@ -11,8 +11,8 @@
  * as unpublished.  That was either in the same transaction or in the last.  In
  * the second case it has no XID, and no new slot waits for it.
  *
- * If the DDL does not wait for the straddler, then the straddler's row is
- *owed. Both are right, and the cycle goes by what it sees.
+ * Either the DDL waits for the straddler, or the straddler's row is owed.
+ * Both are right, and the cycle goes by what it sees.
  *
  *-------------------------------------------------------------------------
  */
