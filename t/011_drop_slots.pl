@@ -32,7 +32,9 @@ like(
 	$node->error(q{SELECT logical_toggle_slot_pending('invalid')}),
 	qr/55000: .*has been invalidated/,
 	'an invalidated slot cannot be checked');
-is($node->disable, 't', 'it does not stand in the way');
+$node->sql('IDENTIFY_SYSTEM', replication => 'database');
+$node->wait_until('SELECT count(*) = 0 FROM pg_stat_activity WHERE backend_type = $$walsender$$');
+is($node->disable, 't', 'it does not stand in the way, even after a walsender has left');
 is($node->logical_slots, 'invalid', 'and is not dropped unasked');
 $node->enable;
 

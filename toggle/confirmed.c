@@ -19,9 +19,13 @@
 #include "replication/walsender.h"
 #include "storage/ipc.h"
 
+#include "compat.h"
 #include "toggle/toggle.h"
 
-/* The slots that we streamed from may have been released long ago. */
+/*
+ * The slots that we streamed from may have been released long ago.  An
+ * invalidated one is left alone, since it would count again while dirty.
+ */
 static void
 mark_slots_dirty(int code, Datum arg)
 {
@@ -33,8 +37,8 @@ mark_slots_dirty(int code, Datum arg)
 		if (!slot->in_use || slot->data.database != MyDatabaseId)
 			continue;
 		SpinLockAcquire(&slot->mutex);
-		slot->just_dirtied = true;
-		slot->dirty = true;
+		if (!slot_is_invalidated(slot))
+			slot->just_dirtied = slot->dirty = true;
 		SpinLockRelease(&slot->mutex);
 	}
 	LWLockRelease(ReplicationSlotControlLock);
@@ -56,6 +60,6 @@ watch_walsender(XactEvent event, void *arg)
 void
 toggle_confirmed_init(void)
 {
-	if (PG_VERSION_NUM < 170000)
+	if (!SHUTDOWN_SAVES_CONFIRMED_POSITION)
 		RegisterXactCallback(watch_walsender, NULL);
 }
