@@ -407,7 +407,7 @@ open_transaction(Decoder *decoder, const ReorderBufferTXN *txn)
 	if (txn != NULL && options->include_timestamp)
 	{
 		put_key(decoder, before, DEPTH_TRANSACTION_KEY, "timestamp");
-		json_put_time(decoder, txn->xact_time.commit_time);
+		json_put_time(decoder, txn_commit_time(txn));
 		before = ',';
 	}
 	if (txn != NULL && options->include_origin)

@@ -181,7 +181,7 @@ open_change(Decoder *decoder, char action, const ReorderBufferTXN *txn,
 	if (options->include_timestamp && streamed)
 		line_put_string(line, ",\"timestamp\":null");
 	else if (options->include_timestamp)
-		put_timestamp(decoder, txn->xact_time.commit_time);
+		put_timestamp(decoder, txn_commit_time(txn));
 	if (options->include_origin && streamed && change == NULL)
 		line_put_string(line, ",\"origin\":null");
 	else if (options->include_origin)
@@ -201,7 +201,7 @@ put_outcome(Decoder *decoder, const ReorderBufferTXN *txn, bool streamed)
 	if (options->include_xids || streamed)
 		put_number(line, ",\"xid\":", txn->xid);
 	if (options->include_timestamp)
-		put_timestamp(decoder, txn->xact_time.commit_time);
+		put_timestamp(decoder, txn_commit_time(txn));
 	if (options->include_origin)
 		put_number(line, ",\"origin\":", txn->origin_id);
 	if (options->include_lsn)

@@ -12,6 +12,7 @@
 #include "nodes/pg_list.h"
 #include "utils/hsearch.h"
 
+#include "compat.h"
 #include "decoder/dialect.h"
 #include "decoder/format.h"
 

@@ -61,7 +61,7 @@ text_boundary(Decoder *decoder, ReorderBufferTXN *txn, Boundary boundary)
 	/* The time of a PREPARE is in the same field. */
 	if (wording->has_time && decoder->options.include_timestamp)
 		appendStringInfo(line->buf, " (at %s)",
-						 timestamptz_to_str(txn->xact_time.commit_time));
+						 timestamptz_to_str(txn_commit_time(txn)));
 }
 
 static void

@@ -24,10 +24,12 @@ SET DateStyle = 'SQL, DMY';
 SET IntervalStyle = sql_standard;
 SET extra_float_digits = -5;
 SET quote_all_identifiers = on;
-SET standard_conforming_strings = off;
-CREATE TEMP VIEW settings AS SELECT string_agg(setting, ' | ' ORDER BY lower(name)) FROM pg_settings
-WHERE name IN ('bytea_output', 'DateStyle', 'IntervalStyle', 'extra_float_digits',
-	'quote_all_identifiers', 'standard_conforming_strings');
+-- From PostgreSQL 19 this one can only be on.
+SELECT :SERVER_VERSION_NUM >= 190000 AS conforming \gset
+SET standard_conforming_strings = :conforming;
+CREATE TEMP VIEW settings AS SELECT string_agg(setting, ' | ' ORDER BY lower(name)),
+	current_setting('standard_conforming_strings')::boolean = :'conforming' FROM pg_settings
+WHERE name IN ('bytea_output', 'DateStyle', 'IntervalStyle', 'extra_float_digits', 'quote_all_identifiers');
 BEGIN;
 :changes, 'include-default', 'on');
 TABLE settings;

@@ -7,6 +7,7 @@ use warnings FATAL => 'all';
 
 use Storable 'dclone';
 use Test::More;
+use ToggleNode;
 
 sub seed
 {
@@ -457,7 +458,7 @@ sub reader_settings
 		extra_float_digits => [ -3, 0, 1, 3 ],
 		bytea_output => [qw(hex escape)],
 		quote_all_identifiers => [qw(off on)],
-		standard_conforming_strings => [qw(on off)]);
+		standard_conforming_strings => [ 'on', ToggleNode::core_switches() ? 'on' : 'off' ]);
 
 	return join '',
 	  map { "SET $_ = '" . pick(@{ $choices{$_} }) . "';" } sort keys %choices;
