@@ -14,6 +14,7 @@ use Bench::Scaling;
 use Bench::Server qw(capture);
 use Bench::Throughput;
 use Bench::Timeline;
+use Bench::Upgrade;
 use Bench::Wal;
 
 my @parts = (
@@ -28,7 +29,8 @@ my @parts = (
 	decode => \&Bench::Decode::run,
 	'decode-memory' => \&Bench::DecodeMemory::peaks,
 	'decode-limit' => \&Bench::DecodeMemory::limit,
-	published => \&Bench::Published::run);
+	published => \&Bench::Published::run,
+	upgrade => \&Bench::Upgrade::run);
 my %parts = @parts;
 my @names = @ARGV ? map { lc } @ARGV : pairkeys @parts;
 

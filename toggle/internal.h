@@ -218,7 +218,6 @@ extern bool toggle_has_expired(const ToggleReason *request);
 extern bool toggle_recall_requests(List **requests);
 extern bool toggle_peek_at_requests(List **requests);
 extern void toggle_remember_requests(List *requests, bool known);
-extern void toggle_store_request(const ToggleReason *request, bool present);
 
 /* reasons.c */
 extern bool toggle_reason_turns_on(ToggleReasonKind kind);
