@@ -44,9 +44,7 @@ _PG_init(void)
 	toggle_confirmed_init();
 	toggle_control_init();
 	toggle_setting_init();
-
-	if (toggle_configured_level() != WAL_LEVEL_MINIMAL)
-		toggle_hooks_init();
+	toggle_hooks_init();
 }
 
 static void

@@ -67,6 +67,12 @@ fails($_, 'wal_level = minimal.*HINT', 'explains wal_level = minimal')
   for qw(enable disable);
 is($node->sql('SHOW wal_level') . ' ' . $node->level,
 	'minimal minimal', 'and stays there');
+is( $node->sql(
+		q{SELECT setting, spared, (SELECT count(*) FROM logical_toggle_reasons), transitions_up
+		FROM pg_settings, logical_toggle_spared('t'), logical_toggle_stats
+		WHERE name = 'logical_toggle.active'}),
+	'off|f|0|0',
+	'all that reports works there');
 
 restart_with('wal_level = replica', 'max_replication_slots = 0');
 is($node->disable . $node->enable, 'tt', 'toggling needs no slots to exist');

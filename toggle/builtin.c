@@ -194,6 +194,9 @@ at_subtransaction_event(SubXactEvent event, SubTransactionId id,
 void
 toggle_hooks_init(void)
 {
+	if (toggle_configured_level() == WAL_LEVEL_MINIMAL)
+		return;
+
 	RegisterXactCallback(at_transaction_event, NULL);
 	RegisterSubXactCallback(at_subtransaction_event, NULL);
 }

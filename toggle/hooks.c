@@ -14,6 +14,10 @@
 void
 toggle_hooks_init(void)
 {
+	toggle_find_control_file();
+	if (toggle_configured_level() == WAL_LEVEL_MINIMAL)
+		return;
+
 	toggle_slots_init();
 	toggle_level_init();
 	toggle_reload_init();

@@ -158,6 +158,7 @@ extern int toggle_off_delay;
 extern bool toggle_published_only;
 
 /* level.c */
+extern void toggle_find_control_file(void);
 extern void toggle_level_init(void);
 extern int toggle_shown_level(void);
 

@@ -51,9 +51,8 @@ show_wal_level(void)
 	return toggle_level_name(toggle_shown_level());
 }
 
-/* The announced level is read there, but core's own pointer is static. */
 static void
-find_control_file(void)
+attach_control_file(void)
 {
 	bool found;
 
@@ -64,7 +63,17 @@ find_control_file(void)
 		elog(FATAL, "could not find the control file in shared memory");
 }
 
-/* Call after toggle_control_init(). */
+/*
+ * The announced level is read there, even at "minimal", but core's own pointer
+ * is static.  Call after toggle_control_init().
+ */
+void
+toggle_find_control_file(void)
+{
+	next_shmem_startup = shmem_startup_hook;
+	shmem_startup_hook = attach_control_file;
+}
+
 void
 toggle_level_init(void)
 {
@@ -74,7 +83,4 @@ toggle_level_init(void)
 	setting->variable = &toggle_level_setting;
 	setting->show_hook = show_wal_level;
 	wal_level = WAL_LEVEL_LOGICAL;
-
-	next_shmem_startup = shmem_startup_hook;
-	shmem_startup_hook = find_control_file;
 }
