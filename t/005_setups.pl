@@ -129,11 +129,11 @@ for my $auto (qw(off on))
 		'a login that passes is subject to the level');
 }
 
-for my $version (140000, 190000)
+for my $version (140000, 200000)
 {
 	command_fails_like(
 		[ 'cc', '-E', '-MG', '-M', "-DPG_VERSION_NUM=$version", 'compat.h' ],
-		qr/logical_toggle needs PostgreSQL 15 to 18/,
+		qr/logical_toggle needs PostgreSQL 15 to 19/,
 		"a build against version $version says what is supported");
 }
 
