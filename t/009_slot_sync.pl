@@ -54,7 +54,7 @@ ok($standby->slot_is_invalid('by_hand'),
 # The primary goes off and on between the standby's fetch and its create.  In
 # automatic mode that spends no XID, so the standby finds the old slot usable.
 $standby->sql('SELECT pg_sync_replication_slots()');
-$primary->wait_for_slot('standby', 'catalog_xmin IS NULL');
+$primary->wait_for_slot('standby', 'catalog_xmin IS NULL AND age(xmin) = 0');
 $primary->set('logical_toggle.auto_enable' => 'on');
 $primary->create_slot('stale', $failover);
 $standby->catch_up($primary);
