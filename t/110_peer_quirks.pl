@@ -30,23 +30,18 @@ $node->sql(
 	SELECT pg_replication_origin_create('elsewhere');
 	SELECT pg_replication_origin_session_setup('elsewhere');
 	INSERT INTO a VALUES (2)});
-$node->sql(
-	q{
-	CREATE FUNCTION outcome(slot name, options text[]) RETURNS text LANGUAGE plpgsql AS $$
-	BEGIN
-		RETURN (SELECT md5(string_agg(data, ' '))
-			FROM pg_logical_slot_peek_changes(slot, NULL, NULL, VARIADIC options));
-	EXCEPTION WHEN OTHERS THEN
-		RETURN SQLSTATE;
-	END $$});
 
-# Each case is a list of names and values.
+# Each case is a list of names and values, and its outcome is a digest or a
+# SQLSTATE.  Core would not release the slot if a function caught the error.
 sub compare_options
 {
 	my ($slot, @cases) = @_;
 	my $calls = join '', map {
-		"SELECT outcome('$slot', ARRAY["
-		  . join(', ', map { RandomWorkload::literal($_) } @$_) . ']);'
+		"SELECT md5(string_agg(data, ' '))
+		FROM pg_logical_slot_peek_changes('$slot', NULL, NULL, "
+		  . join(', ', map { RandomWorkload::literal($_) } @$_) . ');
+		\if :ERROR \echo :SQLSTATE \endif
+		'
 	} @cases;
 	my %outcomes;
 
@@ -56,10 +51,12 @@ sub compare_options
 			qq{
 			SET client_min_messages = error;
 			SET dynamic_library_path = '$PluginNode::library_path{$server}';
+			\\set ON_ERROR_STOP off
 			$calls SELECT 'map' || chr(10) || pg_read_file('/proc/self/maps')});
 
 		is(PluginNode::whose_library($map), $server, "$slot is served by $server");
-		$outcomes{$server} = [ split /\n/, $outcomes ];
+		$outcomes{$server} = [ $outcomes =~ /(.*)\n/g ];
+		is(@{ $outcomes{$server} }, @cases, 'each case has an outcome');
 	}
 	is($outcomes{ours}[$_], $outcomes{theirs}[$_], "$slot: @{ $cases[$_] }")
 	  for 0 .. $#cases;
