@@ -6,7 +6,7 @@
  * They apply the reader's filters, hold back the opening of a transaction
  * that may turn out empty, and have a format in decoder/ write each line.
  * Nothing here needs the library to be preloaded.  The libraries in alias/
- *hand the slots of other plugins to these same callbacks.
+ * hand the slots of other plugins to these same callbacks.
  *
  * All memory belongs to the decoding context, so there is no shutdown callback
  * and nothing to clean up after an error.

@@ -5,7 +5,7 @@
  *
  * The names of the levels are in a header for the backend, so this file
  * includes postgres.h, as pg_controldata does, and none of the checker's
- *types.
+ * types.
  *
  *-------------------------------------------------------------------------
  */

@@ -4,7 +4,7 @@
  *	  Telling from the WAL alone that a transaction was lowered.
  *
  * A lowered writer leaves no mark, so this costs no WAL and works on WAL of
- *any age.  It goes by what core always writes at "logical":
+ * any age.  It goes by what core always writes at "logical":
  *
  * - A commit record names its database.
  * - An insert or update of a user table carries the new row.

@@ -5,8 +5,8 @@
  *
  * The subscription always reads two publications.  "standing" has the schema
  * "shown", and the partitioned table "host" there.  "changing" is empty
- *between cycles.  So a table can reach the subscriber from the moment of a
- *commit, with no change to the subscription.
+ * between cycles.  So a table can reach the subscriber from the moment of a
+ * commit, with no change to the subscription.
  *
  *-------------------------------------------------------------------------
  */

@@ -3,9 +3,9 @@
  * tables.c
  *	  The tables, and the trigger that judges each change to their copies.
  *
- * Every change adds one to a row's "version".  An owed change also adds one to
- * "owed", and has "is_owed" 1 in place of 0.  A row that is deleted is
- *inserted again by the same statement, so a table always has every key.
+ * Every change adds one to a row's "version".  An owed change also adds one
+ * to "owed", and has "is_owed" 1 in place of 0.  A row that is deleted is
+ * inserted again by the same statement, so a table always has every key.
  *
  *-------------------------------------------------------------------------
  */
