@@ -186,15 +186,20 @@ like($node->error('ALTER SYSTEM SET logical_toggle.off_delay = -1'), qr/22023/, 
 $node->set('logical_toggle.auto_enable' => 'on');
 is(active(), 'off', 'automatic mode alone is not "active"');
 
+sub check_level
+{
+	$node->sql('SELECT make_look_due()');
+	$node->wait_until(
+		q{SELECT count(*) = 0 FROM pg_stat_activity WHERE backend_type = 'logical_toggle worker'});
+	return;
+}
+
 # A consumer comes and goes, and the server then checks the level.
 sub visit
 {
 	$node->create_slot('s');
 	$node->drop_slot('s');
-	$node->sql('SELECT make_look_due()');
-	$node->wait_until(
-		q{SELECT count(*) = 0 FROM pg_stat_activity WHERE backend_type = 'logical_toggle worker'});
-	return;
+	return check_level();
 }
 
 transitions(
@@ -214,6 +219,9 @@ $node->sql(q{SELECT logical_toggle_enable('a'); SELECT logical_toggle_release('a
 is($node->level, 'replica', 'nor does a release');
 visit();
 is($node->level, 'logical', 'the delay applies again afterwards');
+$node->restart;
+check_level();
+is($node->level, 'logical', 'and after a start');
 $node->set('logical_toggle.off_delay' => '300ms');
 $node->settles_at('replica', 'a reload shortens a delay that is running');
 visit();
