@@ -173,7 +173,7 @@ subscribe(const Plan *plan)
 	if (plan->fault_moment == DURING_SYNC)
 		inject_fault_at_sync(plan->fault);
 	if (synced != 0)
-		await_subscriber();
+		synced |= await_subscriber();
 
 	straddler_end();
 	return synced;
@@ -203,7 +203,7 @@ run_published_cycle(long number, int fault)
 
 	writers_await_work(1 + random_below(&dice, WRITERS));
 	writers_pause();
-	await_subscriber();
+	synced |= await_subscriber();
 	compare_copies(route->copies, synced);
 	if (plan.has_outsider)
 		outsider_check_and_drop();

@@ -22,7 +22,7 @@ start(const Options *options)
 	}
 	create_tables();
 	(void) subscription_follow(0);
-	await_subscriber();
+	(void) await_subscriber();
 
 	reconnect_all();
 	writers_start(run_transaction, MAX_REST_MICROSECONDS);
@@ -33,7 +33,7 @@ finish(void)
 {
 	/* Rows that were spared after the last cycle must not stop the slot. */
 	writers_pause();
-	await_subscriber();
+	(void) await_subscriber();
 	compare_copies(0, 0);
 	servers_remove();
 

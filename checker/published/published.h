@@ -145,7 +145,7 @@ extern void straddler_end(void);
 /* subscription.c */
 extern void subscription_drop(void);
 extern Copies subscription_follow(Copies copies);
-extern void await_subscriber(void);
+extern Copies await_subscriber(void);
 
 /* compare.c */
 extern void compare_copies(Copies copies, Copies synced);

@@ -4,9 +4,9 @@
  *	  The subscription, and waiting for it.
  *
  * It is refreshed after a table is published, but not after one is
- *unpublished. A table that the next cycle publishes again is then still
- *subscribed, and no initial sync makes up for a change that is lost as its
- *publication commits.
+ * unpublished.  A table that the next cycle publishes again is then still
+ * subscribed, and no initial sync makes up for a change that is lost as its
+ * publication commits.
  *
  *-------------------------------------------------------------------------
  */
@@ -69,25 +69,61 @@ beat(void)
 }
 
 /*
+ * PostgreSQL drops the slot of an initial sync before it commits the sync's
+ * end.  After a crash in between, it tries for ever to use that slot.  The row
+ * lock waits for a worker that is only about to commit.
+ */
+static bool
+sync_is_stranded(void)
+{
+	long table =
+		sql(subscriber.control, "SELECT min(srrelid) FROM pg_subscription_rel "
+								"WHERE srsubstate = 'f'");
+
+	return table != 0 &&
+		   sql(publisher.control,
+			   "SELECT count(*) = 0 FROM pg_replication_slots "
+			   "WHERE slot_name ~ '_sync_%ld_'",
+			   table) &&
+		   sql(subscriber.control,
+			   "SELECT srsubstate = 'f' FROM pg_subscription_rel "
+			   "WHERE srrelid = %ld FOR SHARE",
+			   table);
+}
+
+/*
  * Until every initial sync has ended, and all that has been committed so far
  * is applied.  An apply worker that hears nothing looks at its tables only
  * once a second, so the beat goes on during a sync.
+ *
+ * Returns the copies that had to be synced afresh, as a rule none.
  */
-void
+Copies
 await_subscriber(void)
 {
 	Wait wait = wait_for("the subscriber to catch up");
+	Copies copies = subscribed;
+	Copies synced = 0;
 	long goal = beat();
 
 	for (;;)
 	{
 		keep_waiting(&wait);
-		if (!sql(subscriber.control,
-				 "SELECT bool_and(srsubstate = 'r') FROM pg_subscription_rel"))
+		if (sql(subscriber.control,
+				"SELECT bool_and(srsubstate = 'r') FROM pg_subscription_rel"))
+		{
+			if (sql(subscriber.control, "SELECT n >= %ld FROM shown.beat",
+					goal))
+				return synced;
+		}
+		else if (sync_is_stranded())
+		{
+			printf("A crash has stranded an initial sync.\n");
+			subscription_drop();
+			synced = subscription_follow(copies);
+		}
+		else
 			(void) beat();
-		else if (sql(subscriber.control, "SELECT n >= %ld FROM shown.beat",
-					 goal))
-			break;
 		check_logs();
 	}
 }
