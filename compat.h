@@ -161,8 +161,7 @@ find_setting(const char *name)
 #define slot_is_synchronized(slot) false
 #endif
 
-/* Does a clean shutdown write a slot of which only confirmed_flush has moved?
- */
+/* Does a clean shutdown write a slot if only confirmed_flush has moved? */
 #define SHUTDOWN_SAVES_CONFIRMED_POSITION (PG_VERSION_NUM >= 170000)
 
 /* During a login: will core go on to run event triggers for it? */

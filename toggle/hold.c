@@ -66,8 +66,7 @@ stays_off(void)
 		   toggle_reasons(requests) == NIL && !toggle_is_on();
 }
 
-/* Returns false if decoding is off, and neither we nor anything turns it on.
- */
+/* Returns false if decoding is off and neither we nor others turn it on. */
 static bool
 take_hold(ToggleReasonKind kind, const char *name)
 {

@@ -54,8 +54,7 @@ int toggle_lowering_blocked = 0;
 static void
 apply_rule(bool at_write)
 {
-	/* A transaction starts at "logical", and stays there while it has no XID.
-	 */
+	/* A transaction starts at "logical", and stays there without an XID. */
 	Assert(wal_level == WAL_LEVEL_LOGICAL ||
 		   TransactionIdIsValid(MyProc->xid));
 

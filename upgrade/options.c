@@ -268,8 +268,7 @@ check_directories(const char *argv0)
 	old_cluster.directory =
 		checked_directory(old_cluster.directory, "-d/--old-datadir", "");
 
-	/* Whoever cancels may have removed the new cluster, and starts no server.
-	 */
+	/* A cancel starts no server, and the new cluster may be gone by then. */
 	if (options.command != COMMAND_CANCEL || new_cluster.directory != NULL)
 		new_cluster.directory =
 			checked_directory(new_cluster.directory, "-D/--new-datadir", "");

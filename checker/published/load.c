@@ -117,8 +117,7 @@ command(Session *session, const char *text)
 	return await_outcome(session);
 }
 
-/* Now and then the write has a savepoint, which is kept, released or undone.
- */
+/* Some writes have a savepoint, which is kept, released or undone. */
 static bool
 write_in_block(Session *session, pg_prng_state *random)
 {
