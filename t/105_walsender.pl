@@ -178,10 +178,11 @@ for my $option ('skip-empty-xacts', 'include-transaction=off')
 	my $reader = follow('json', 'format-version=2', 'filter-tables=*.*', $option);
 
 	ok( $node->poll_query_until(
-			'postgres', q{
-			INSERT INTO t SELECT FROM generate_series(1, 500);
-			SELECT flush_lag IS NOT NULL FROM pg_stat_replication},
-			"INSERT 0 500\nt"),
+			'postgres',
+			[
+				'INSERT INTO t SELECT FROM generate_series(1, 500)',
+				'SELECT flush_lag IS NOT NULL FROM pg_stat_replication'
+			]),
 		"$option: a transaction that is not sent still counts as progress");
 	$reader->kill_kill;
 }

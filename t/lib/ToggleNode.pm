@@ -8,6 +8,7 @@ use parent 'PostgreSQL::Test::Cluster';
 use Carp;
 use PostgreSQL::Test::Utils qw(append_to_file run_command);
 use Test::More;
+use Time::HiRes qw(usleep);
 use ToggleSession;
 
 # Does core switch the level by itself, as it does from PostgreSQL 19?
@@ -187,6 +188,27 @@ sub error
 			$params{dbname} // 'postgres', @command ? '' : $sql,
 			extra_params => [ '-v', 'VERBOSITY=verbose', @command ],
 			%params))[2];
+}
+
+# The inherited one writes the query to psql, and dies of a broken pipe if a
+# server that is restarting has refused the connection by then.  The query may
+# be a list of them, which run in a transaction each.
+sub poll_query_until
+{
+	my ($self, $dbname, $query, $expected) = @_;
+	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
+	my @queries = ref $query ? @$query : $query;
+	my ($output, $errors);
+
+	while (time <= $deadline)
+	{
+		(undef, $output, $errors) =
+		  $self->psql($dbname, '', extra_params => [ map { ('-c', $_) } @queries ]);
+		return 1 if $output eq ($expected // 't') && $errors eq '';
+		usleep(100_000);
+	}
+	diag "timed out on: @queries\nlast output: $output\nlast errors: $errors";
+	return 0;
 }
 
 sub wait_until
