@@ -13,7 +13,6 @@ use HTTP::Tiny;
 use IPC::Run;
 use JSON::PP;
 use PostgreSQL::Test::Utils qw(append_to_file run_command slurp_file);
-use Time::HiRes             qw(usleep);
 use version;
 
 # Patroni drops the settings that it does not know, so each major needs a
@@ -51,13 +50,8 @@ sub free_address
 sub await
 {
 	my ($what, $condition) = @_;
-	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
 
-	until ($condition->())
-	{
-		croak "timed out waiting for $what" if time > $deadline;
-		usleep(100_000);
-	}
+	ToggleNode::poll($condition) or croak "timed out waiting for $what";
 	return;
 }
 

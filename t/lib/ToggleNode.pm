@@ -28,6 +28,20 @@ sub needs_hooks
 	return;
 }
 
+# Call a function until it returns true.  Returns false if that takes too long.
+sub poll
+{
+	my ($condition) = @_;
+	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
+
+	until ($condition->())
+	{
+		return 0 if time > $deadline;
+		usleep(100_000);
+	}
+	return 1;
+}
+
 # Takes the parameters of Cluster::init, plus "conf" for more settings.
 sub init
 {
@@ -196,17 +210,15 @@ sub error
 sub poll_query_until
 {
 	my ($self, $dbname, $query, $expected) = @_;
-	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
 	my @queries = ref $query ? @$query : $query;
 	my ($output, $errors);
-
-	while (time <= $deadline)
-	{
+	my $answers = sub {
 		(undef, $output, $errors) =
 		  $self->psql($dbname, '', extra_params => [ map { ('-c', $_) } @queries ]);
-		return 1 if $output eq ($expected // 't') && $errors eq '';
-		usleep(100_000);
-	}
+		return $output eq ($expected // 't') && $errors eq '';
+	};
+
+	return 1 if poll($answers);
 	diag "timed out on: @queries\nlast output: $output\nlast errors: $errors";
 	return 0;
 }
