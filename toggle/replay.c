@@ -139,7 +139,10 @@ redo(XLogReaderState *record)
 	if (replaying_unannounced_wal())
 		invalidate_slots_before(XLogRecGetPrev(record) + 1);
 
-	/* Core skips its invalidation at this level.  We write no WAL. */
+	/*
+	 * Core skips its invalidation at this level.  The startup process writes
+	 * no WAL here, and an error ends it, so the level cannot stay lowered.
+	 */
 	wal_level = WAL_LEVEL_REPLICA;
 	core.rm_redo(record);
 	toggle_restore_level();
