@@ -1,0 +1,62 @@
+/*-------------------------------------------------------------------------
+ *
+ * write.h
+ *	  What the parts of the write path share.  Include it through internal.h.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef TOGGLE_WRITE_H
+#define TOGGLE_WRITE_H
+
+/* What writing one row at "replica" comes to */
+typedef enum RowSaving
+{
+	SAVING_UNSAFE,
+	SAVING_SMALL,
+	SAVING_REPAYS_MARKER
+} RowSaving;
+
+/* published.c */
+extern Oid toggle_publication_of(Relation table);
+
+/* gate.c */
+extern bool toggle_pass_gate(void);
+extern void toggle_prepare_to_move(const AlterObjectSchemaStmt *statement);
+extern void toggle_guard_publishing(ObjectAccessType access, Oid catalog,
+									Oid object, const Node *statement);
+
+/* saving.c */
+extern RowSaving toggle_saving_of_row(Relation table, ItemPointer tid,
+									  TupleTableSlot *new_row);
+
+/* spare.c */
+extern bool toggle_could_spare(void);
+extern bool toggle_open_window(Relation table, ItemPointer tid,
+							   TupleTableSlot *new_row);
+extern void toggle_forget_sparing(void);
+
+/* owed.c */
+extern bool toggle_change_is_owed(Relation table, TransactionId xid);
+extern bool toggle_change_is_redundant(XLogReaderState *record);
+extern void toggle_forget_queued_changes(void);
+
+/* intercept.c */
+extern void toggle_intercept_init(void);
+extern void toggle_set_intercepted(Relation table, bool on);
+extern void toggle_intercept_write(Relation table);
+extern void toggle_stop_intercepting(void);
+
+/* modify.c */
+extern void toggle_watch_writes(QueryDesc *query, bool for_sparing);
+
+/* copy.c */
+extern Relation toggle_begin_copy(const CopyStmt *copy);
+extern void toggle_end_copy(Relation table);
+extern void toggle_release_partitions(void);
+
+/* ddl.c */
+extern void toggle_lower_for_ddl(const Node *statement,
+								 const char *query_string);
+extern void toggle_lower_for_table_as(const IntoClause *into);
+
+#endif /* TOGGLE_WRITE_H */
