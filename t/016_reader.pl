@@ -89,20 +89,21 @@ my @lowered = (
 	"$lower; CREATE TABLE a (); INSERT INTO t VALUES (101); COMMIT",
 	"$lower; TRUNCATE three; COMMIT",
 	"$lower; DROP TABLE doomed; COMMIT",
-	"CREATE TABLE b (); $lower; INSERT INTO three VALUES (1); COMMIT",
-	"CREATE TABLE c (id int); $lower; INSERT INTO c VALUES (1); COMMIT",
+	"CREATE TABLE b (); $lower; COPY three (id) FROM PROGRAM 'echo 1'; COMMIT",
 	"COMMENT ON TABLE t IS 'a'; $lower; COMMENT ON TABLE t IS 'b'; COMMIT",
 
 	# So it is after a PREPARE, or if the level was restored.
-	"$lower; INSERT INTO t VALUES (102); $prepare",
+	"$lower; UPDATE t SET id = id WHERE id = 1; $prepare",
 	"$lower; DELETE FROM t WHERE id = 2; $prepare",
-	"$lower; INSERT INTO t VALUES (103); $restore; INSERT INTO t VALUES (104); COMMIT",
 	"$lower; COPY t FROM PROGRAM 'echo 105'; $restore; COMMIT",
 	"$lower; UPDATE t SET id = id WHERE id = 3; $restore; COMMIT",
 	"$lower; DELETE FROM t WHERE id = 4; $restore; COMMIT",
 	"$lower; DELETE FROM whole WHERE id = 4; $restore; COMMIT",
-	"INSERT INTO listed VALUES (1); $lower; INSERT INTO listed VALUES (2); $restore; COMMIT",
-	"$lower; SAVEPOINT a; INSERT INTO t VALUES (106); RELEASE a; $restore; COMMIT",
+	"INSERT INTO listed VALUES (1); $lower; UPDATE listed SET id = 2; $restore; COMMIT",
+	"$lower; SAVEPOINT a; UPDATE t SET id = id WHERE id = 1; RELEASE a; $restore; COMMIT",
+
+	# The proof outlasts a list of the running transactions.
+	"$lower; UPDATE t SET id = id WHERE id = 3; $restore; CHECKPOINT; COMMIT",
 
 	# These are streamed.
 	"$lower; UPDATE t SET id = id WHERE id = 5; $restore; $fill; COMMIT",
@@ -116,14 +117,14 @@ for my $sql (@lowered)
 	is_deeply([ map { skip_past($_) } @slots ], [ ($xid) x @slots ], $sql);
 }
 
-$node->sql("BEGIN; $lower; INSERT INTO t VALUES (107); PREPARE TRANSACTION 'p'");
+$node->sql("BEGIN; $lower; UPDATE t SET id = id WHERE id = 1; PREPARE TRANSACTION 'p'");
 is(read_slot('text'), '', 'a slot that waits for the commit reads past a PREPARE');
 is(pending('text'), 't', 'but is not drained');
 like(skip_past('two_phase'), qr/^\d+$/, 'a two-phase slot stops at it');
 $node->sql(q{ROLLBACK PREPARED 'p'});
 
 my $writer = $node->session;
-$writer->sql("BEGIN; $lower; INSERT INTO t VALUES (108); $restore; $fill");
+$writer->sql("BEGIN; $lower; UPDATE t SET id = id WHERE id = 1; $restore; $fill");
 is(pending('streamed'), 't', 'an open transaction is pending');
 like(read_slot('streamed'), qr/55000: .*HINT:  Once it has ended/s,
 	'and is not streamed without its first row');

@@ -82,6 +82,18 @@ $publisher->sql('ALTER PUBLICATION p ADD TABLE leaf; SELECT pg_advisory_unlock(1
 $writer->finish;
 is($node->sent, 'U', 'a table that is published in the middle of a statement is not spared');
 
+# A prepared publisher's own session must not take its work for finished.
+$writer->sql(
+	"ALTER PUBLICATION p DROP TABLE leaf; BEGIN; ALTER PUBLICATION p ADD TABLE leaf;
+	UPDATE t SET id = id; PREPARE TRANSACTION 'publish'");
+$publisher->sql('SELECT pg_advisory_lock(1)');
+$writer->sql('BEGIN; UPDATE leaf SET n = n WHERE id = 2');
+$writer->start(q{UPDATE leaf SET n = length(pg_advisory_xact_lock(1)::text) WHERE id = 1;})
+  ->wait_for_event('advisory');
+$publisher->sql(q{COMMIT PREPARED 'publish'; SELECT pg_advisory_unlock(1)});
+$writer->sql('COMMIT');
+like($node->sent, qr/^UU?$/, 'nor one whose publisher had been prepared');
+
 $publisher->sql('ALTER PUBLICATION p DROP TABLE leaf');
 is($node->spares(update(1), $writer) . $node->sent, '1', 'once unpublished, it is spared again');
 
@@ -116,6 +128,16 @@ like(
 	qr/55P03.*/, 'unless it has partitions');
 
 $publisher = $node->session;
+for my $sql (
+	'ALTER PUBLICATION p ADD TABLE shown.t',
+	'ALTER PUBLICATION p SET TABLE shown.t',
+	'CREATE PUBLICATION q FOR TABLE shown.t')
+{
+	$publisher->start("BEGIN; $sql;")->wait_for_event('relation');
+	is($writer->error('SAVEPOINT s; ANALYZE shown.t; ROLLBACK TO s'), '', "$sql waits with no table locked");
+	$node->sql("SELECT pg_cancel_backend(@{[ $publisher->pid ]})");
+	like($publisher->error('ROLLBACK'), qr/57014/, 'and can be cancelled');
+}
 $publisher->start('BEGIN; ALTER TABLE plain.stem SET SCHEMA shown;')->wait_for_event('relation');
 is($writer->error('SET LOCAL lock_timeout = 20; TABLE plain.stem'), '', 'SET SCHEMA waits with no table locked');
 $writer->sql('COMMIT');

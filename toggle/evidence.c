@@ -7,20 +7,19 @@
  * any age.  It goes by what core always writes at "logical":
  *
  * - A commit record names its database.
- * - An insert or update of a user table carries the new row.
+ * - An update or a multi-insert of a user table carries the new rows.
  * - A change to a catalog directly follows a NEW_CID record for that catalog.
  *
- * One exception is a TOAST row that VACUUM FULL or CLUSTER copies into a file
- * that the same transaction has created.  The other is an update that follows
- * the marker of spare.c, which owed.c judges by its table.
+ * The exception is an update that follows the marker of spare.c.
  *
- * A delete from a user table proves nothing here: it is as bare at "logical"
- * if the table has no replica identity.  reader.c has the catalogs for that.
+ * Only such proof counts.  A single insert without its row proves nothing,
+ * since core and extensions write those with TABLE_INSERT_NO_LOGICAL.  Nor
+ * does a delete, which has no row at "logical" either if the table has no
+ * replica identity.  reader.c looks into that where it can trust the catalogs.
  *
- * Reading may start between a NEW_CID record and its change, within a rewrite,
- * or after a marker.  The transaction that is then wrongly accused began
- * before the slot's restart_lsn, so it ends before anything that the slot must
- * deliver.
+ * Reading may start between a NEW_CID record and its change, or after a
+ * marker.  The transaction that is then wrongly accused began before the
+ * slot's restart_lsn, so it ends before anything that the slot must deliver.
  *
  *-------------------------------------------------------------------------
  */
@@ -29,14 +28,10 @@
 #include "access/heapam_xlog.h"
 #include "access/transam.h"
 #include "access/xact.h"
-#include "catalog/storage_xlog.h"
 #include "storage/standbydefs.h"
 
 #include "compat.h"
 #include "toggle/evidence.h"
-
-/* chunk_id, chunk_seq and chunk_data */
-#define TOAST_COLUMNS 3
 
 /*
  * A transaction or subtransaction.  One that only inserts and updates user
@@ -45,11 +40,11 @@
 typedef struct Xact
 {
 	TransactionId xid;
-	bool lowered;	  /* has it written a record that proves so? */
-	bool spares;	  /* has it written a marker? */
-	Oid database;	  /* InvalidOid until a record shows it */
-	Oid catalog_file; /* named by a NEW_CID whose change is yet to come */
-	List *new_files;
+	bool lowered;		 /* has it written a record that proves so? */
+	bool spares;		 /* has it written a marker? */
+	Oid database;		 /* InvalidOid until a record shows it */
+	Oid catalog_file;	 /* named by a NEW_CID whose change is yet to come */
+	bool lost_snapshots; /* see toggle_evidence_note_lost_snapshots() */
 } Xact;
 
 /* Returns false if the record is of another kind. */
@@ -129,33 +124,31 @@ toggle_record_has_new_row(XLogReaderState *record)
 }
 
 /* All of its memory belongs to "context". */
-Evidence
+Evidence *
 toggle_evidence_create(MemoryContext context)
 {
 	HASHCTL options = {.keysize = sizeof(TransactionId),
 					   .entrysize = sizeof(Xact),
 					   .hcxt = context};
 
-	return (Evidence){hash_create("logical_toggle evidence", 64, &options,
-								  HASH_ELEM | HASH_BLOBS | HASH_CONTEXT),
-					  context};
+	return hash_create("logical_toggle evidence", 64, &options,
+					   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 }
 
 /* This runs for every row, and mostly there are no entries. */
 static Xact *
 find_xact(Evidence *evidence, TransactionId xid)
 {
-	if (hash_get_num_entries(evidence->xacts) == 0)
+	if (hash_get_num_entries(evidence) == 0)
 		return NULL;
-	return hash_search(evidence->xacts, &xid, HASH_FIND, NULL);
+	return hash_search(evidence, &xid, HASH_FIND, NULL);
 }
 
 static Xact *
-xact_of(Evidence *evidence, XLogReaderState *record)
+enter_xact(Evidence *evidence, TransactionId xid)
 {
-	TransactionId xid = XLogRecGetXid(record);
 	bool found;
-	Xact *xact = hash_search(evidence->xacts, &xid, HASH_ENTER, &found);
+	Xact *xact = hash_search(evidence, &xid, HASH_ENTER, &found);
 
 	if (!found)
 		*xact = (Xact){.xid = xid};
@@ -165,13 +158,8 @@ xact_of(Evidence *evidence, XLogReaderState *record)
 static void
 forget_xact(Evidence *evidence, TransactionId xid)
 {
-	Xact *xact = find_xact(evidence, xid);
-
-	if (xact != NULL)
-	{
-		list_free(xact->new_files);
-		hash_search(evidence->xacts, &xid, HASH_REMOVE, NULL);
-	}
+	if (find_xact(evidence, xid) != NULL)
+		hash_search(evidence, &xid, HASH_REMOVE, NULL);
 }
 
 /*
@@ -184,44 +172,12 @@ forget_xacts_before(Evidence *evidence, TransactionId oldest_running)
 	HASH_SEQ_STATUS scan;
 	const Xact *xact;
 
-	hash_seq_init(&scan, evidence->xacts);
+	hash_seq_init(&scan, evidence);
 	while ((xact = hash_seq_search(&scan)) != NULL)
 	{
 		if (TransactionIdPrecedes(xact->xid, oldest_running))
 			forget_xact(evidence, xact->xid);
 	}
-}
-
-static void
-note_new_file(Evidence *evidence, XLogReaderState *record)
-{
-	Xact *xact = xact_of(evidence, record);
-	MemoryContext caller = MemoryContextSwitchTo(evidence->context);
-
-	xact->new_files = lappend_oid(
-		xact->new_files,
-		created_file_number((xl_smgr_create *) XLogRecGetData(record)));
-	MemoryContextSwitchTo(caller);
-}
-
-/* Could this bare insert be the TOAST row of a table rewrite? */
-static bool
-may_be_rewritten_toast(const Xact *xact, XLogReaderState *record)
-{
-	const char *row = XLogRecGetBlockData(record, 0, NULL);
-
-	/* A full-page image takes the place of the row. */
-	if (row != NULL && (((const xl_heap_header *) row)->t_infomask2 &
-						HEAP_NATTS_MASK) != TOAST_COLUMNS)
-		return false;
-
-	/* The file of a rewrite is among the last to have been created. */
-	for (int i = list_length(xact->new_files) - 1; i >= 0; i--)
-	{
-		if (list_nth_oid(xact->new_files, i) == record_file_number(record))
-			return true;
-	}
-	return false;
 }
 
 /* Could this bare change to a user table have been written in a window? */
@@ -252,7 +208,7 @@ add_heap_record(Evidence *evidence, XLogReaderState *record)
 
 	if (!is_heap && operation == XLOG_HEAP2_NEW_CID)
 	{
-		xact_of(evidence, record)->catalog_file =
+		enter_xact(evidence, XLogRecGetXid(record))->catalog_file =
 			new_cid_file_number((xl_heap_new_cid *) XLogRecGetData(record));
 		return FOUND_NOTHING;
 	}
@@ -268,7 +224,7 @@ add_heap_record(Evidence *evidence, XLogReaderState *record)
 		return FOUND_NOTHING;
 	}
 
-	xact = xact_of(evidence, record);
+	xact = enter_xact(evidence, XLogRecGetXid(record));
 	if (OidIsValid(record_database(record)))
 		xact->database = record_database(record);
 
@@ -276,14 +232,13 @@ add_heap_record(Evidence *evidence, XLogReaderState *record)
 		proof = false;
 	else if ((spared = may_be_spared(xact, record)))
 		proof = false;
-	else if (deletes)
+	else if (deletes || (is_heap && operation == XLOG_HEAP_INSERT))
 	{
 		/* Only a catalog has so low a number, until it is rewritten. */
 		proof = record_file_number(record) < FirstUnpinnedObjectId;
 	}
 	else
-		proof = !is_heap || operation != XLOG_HEAP_INSERT ||
-				!may_be_rewritten_toast(xact, record);
+		proof = true;
 
 	xact->catalog_file = InvalidOid;
 	xact->lowered |= proof;
@@ -310,13 +265,8 @@ toggle_evidence_add(Evidence *evidence, XLogReaderState *record)
 		case RM_XLOG_ID:
 			if (info != XLOG_SPARING_MARKER)
 				break;
-			xact_of(evidence, record)->spares = true;
+			enter_xact(evidence, XLogRecGetXid(record))->spares = true;
 			return FOUND_MARKER;
-		case RM_SMGR_ID:
-			if (info == XLOG_SMGR_CREATE &&
-				TransactionIdIsValid(XLogRecGetXid(record)))
-				note_new_file(evidence, record);
-			break;
 		case RM_STANDBY_ID:
 			if (info == XLOG_RUNNING_XACTS)
 				forget_xacts_before(
@@ -333,6 +283,25 @@ toggle_evidence_add(Evidence *evidence, XLogReaderState *record)
 			break;
 	}
 	return FOUND_NOTHING;
+}
+
+/*
+ * When core finds that a subtransaction which it is streaming has aborted, it
+ * discards the rest of the block, and with it any snapshots that were queued.
+ * From then on it may decode the transaction under outdated catalogs.
+ */
+void
+toggle_evidence_note_lost_snapshots(Evidence *evidence, TransactionId xid)
+{
+	enter_xact(evidence, xid)->lost_snapshots = true;
+}
+
+bool
+toggle_evidence_of_lost_snapshots(Evidence *evidence, TransactionId xid)
+{
+	const Xact *xact = find_xact(evidence, xid);
+
+	return xact != NULL && xact->lost_snapshots;
 }
 
 /* Has this transaction or subtransaction written a marker? */

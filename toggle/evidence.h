@@ -41,21 +41,21 @@ typedef struct XactEnd
 } XactEnd;
 
 /* What has been seen of the transactions that are open at a point in WAL. */
-typedef struct Evidence
-{
-	HTAB *xacts;
-	MemoryContext context;
-} Evidence;
+typedef HTAB Evidence;
 
 extern bool toggle_parse_xact_end(XLogReaderState *record, XactEnd *end);
 extern bool toggle_record_has_new_row(XLogReaderState *record);
 
-extern Evidence toggle_evidence_create(MemoryContext context);
+extern Evidence *toggle_evidence_create(MemoryContext context);
 extern Finding toggle_evidence_add(Evidence *evidence,
 								   XLogReaderState *record);
 extern bool toggle_evidence_against(Evidence *evidence, TransactionId xid,
 									Oid *database);
 extern bool toggle_evidence_of_sparing(Evidence *evidence, TransactionId xid);
+extern void toggle_evidence_note_lost_snapshots(Evidence *evidence,
+												TransactionId xid);
+extern bool toggle_evidence_of_lost_snapshots(Evidence *evidence,
+											  TransactionId xid);
 extern bool toggle_evidence_at_end(Evidence *evidence, const XactEnd *end,
 								   Oid *database);
 

@@ -19,10 +19,14 @@
  * - The table moves, it or an ancestor is attached, or it is created or made
  *   logged.  Core then holds an ACCESS EXCLUSIVE lock on the table itself.
  *
- * Publishers do this whatever logical_toggle.published_only says, since a
- * writer may not have heard yet that it is off.  Code that writes to those
- * catalogs without the object access hook gets past us, and owed.c then stops
- * the slots that it has harmed.
+ * A writer looks a table up some time before it enters the gate.  To tell
+ * whether a publisher has come and gone in between, it compares a count of the
+ * times that any gate has been closed.
+ *
+ * Publishers close the gate whatever logical_toggle.published_only says, since
+ * a writer may not have heard yet that it is off.  Code that writes to those
+ * catalogs without the object access hook gets past us, and the reader's check
+ * then stops the slots that it has harmed.
  *
  *-------------------------------------------------------------------------
  */
@@ -37,7 +41,9 @@
 #include "catalog/pg_publication.h"
 #include "catalog/pg_publication_namespace.h"
 #include "catalog/pg_publication_rel.h"
+#include "storage/ipc.h"
 #include "storage/lmgr.h"
+#include "storage/shmem.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
@@ -47,6 +53,51 @@
 
 #include "compat.h"
 #include "toggle/internal.h"
+
+#if PG_VERSION_NUM >= 170000
+#define lock_is_held_by_me(tag, mode) LockHeldByMe(tag, mode, false)
+#else
+#define lock_is_held_by_me LockHeldByMe
+#endif
+
+/* In shared memory.  It starts at 1, and goes up under a closed gate. */
+static pg_atomic_uint64 *closings;
+
+/* The count of those that this process has caught up with, or 0 */
+static uint64 closings_seen = 0;
+
+static bool closed_by_this_xact = false;
+
+static shmem_request_hook_type next_shmem_request;
+static shmem_startup_hook_type next_shmem_startup;
+
+static void
+request_count(void)
+{
+	next_shmem_request();
+	RequestAddinShmemSpace(sizeof(*closings));
+}
+
+static void
+attach_count(void)
+{
+	bool found;
+
+	next_shmem_startup();
+	closings =
+		ShmemInitStruct("logical_toggle gate", sizeof(*closings), &found);
+	if (!found)
+		pg_atomic_init_u64(closings, 1);
+}
+
+void
+toggle_gate_init(void)
+{
+	next_shmem_request = shmem_request_hook;
+	shmem_request_hook = request_count;
+	next_shmem_startup = shmem_startup_hook;
+	shmem_startup_hook = attach_count;
+}
 
 /* A relation that cannot exist, so that writers get core's fast path. */
 static const LOCKTAG *
@@ -74,19 +125,69 @@ toggle_pass_gate(void)
 	return passed;
 }
 
+/* Exact inside the gate.  Outside, a "yes" can be out of date at once. */
+bool
+toggle_knows_all_publishers(void)
+{
+	return pg_atomic_read_u64(closings) == closings_seen;
+}
+
+/*
+ * Accept the invalidations of all publishers so far, if none is at work.
+ * While we hold the gate, those that have been counted have sent theirs.
+ */
+void
+toggle_catch_up_with_publishers(void)
+{
+	uint64 count;
+
+	if (toggle_knows_all_publishers() || !try_lock(gate(), RowExclusiveLock))
+		return;
+	count = pg_atomic_read_u64(closings);
+	LockRelease(gate(), RowExclusiveLock, false);
+
+	AcceptInvalidationMessages();
+	closings_seen = count;
+}
+
+/*
+ * Call as a transaction ends.  Our own closing did not keep us out of the
+ * gate, but if we have prepared, its invalidations are still to come.
+ */
+void
+toggle_forget_own_closing(void)
+{
+	if (closed_by_this_xact)
+		closings_seen = 0;
+	closed_by_this_xact = false;
+}
+
 /* Publishers do not wait for each other. */
 static void
 toggle_close_gate(void)
 {
 	(void) LockAcquire(gate(), ShareLock, false, false);
+	closed_by_this_xact = true;
+	pg_atomic_fetch_add_u64(closings, 1);
 }
 
-/* Does this new row of pg_publication_rel name a table that has no writers? */
+/* Is this a table with no partitions or children, and with no other writer? */
 static bool
-writers_are_locked_out(Oid membership)
+writers_are_locked_out(Oid table)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_RELATION(tag, MyDatabaseId, table);
+	return lock_is_held_by_me(&tag, AccessExclusiveLock) &&
+		   get_rel_relkind(table) == RELKIND_RELATION && !has_subclass(table);
+}
+
+/* The table in a new row of pg_publication_rel */
+static Oid
+table_of_membership(Oid membership)
 {
 	Relation catalog = table_open(PublicationRelRelationId, AccessShareLock);
-	bool locked_out = false;
+	Oid table = InvalidOid;
 	ScanKeyData key;
 	SysScanDesc scan;
 	HeapTuple row;
@@ -96,25 +197,17 @@ writers_are_locked_out(Oid membership)
 	scan = systable_beginscan(catalog, PublicationRelObjectIndexId, true,
 							  SnapshotSelf, 1, &key);
 	if ((row = systable_getnext(scan)) != NULL)
-	{
-		Relation table = table_open(
-			((Form_pg_publication_rel) GETSTRUCT(row))->prrelid, NoLock);
-
-		locked_out =
-			table->rd_rel->relkind == RELKIND_RELATION &&
-			CheckRelationLockedByMe(table, AccessExclusiveLock, false);
-		table_close(table, NoLock);
-	}
+		table = ((Form_pg_publication_rel) GETSTRUCT(row))->prrelid;
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
-	return locked_out;
+	return table;
 }
 
 static bool
 new_row_needs_gate(Oid catalog, Oid object)
 {
 	if (catalog == PublicationRelRelationId)
-		return !writers_are_locked_out(object);
+		return !writers_are_locked_out(table_of_membership(object));
 	return catalog == PublicationRelationId ||
 		   catalog == PublicationNamespaceRelationId;
 }
@@ -129,21 +222,49 @@ invalidate_partitions(Oid table)
 		CacheInvalidateRelcacheByRelid(lfirst_oid(cell));
 }
 
+static bool
+alteration_may_publish(const AlterPublicationStmt *alter)
+{
+	ListCell *cell;
+
+	foreach(cell, alter->action == AP_DropObjects ? NIL : alter->pubobjects)
+	{
+		const PublicationObjSpec *object = lfirst(cell);
+
+		if (object->pubobjtype != PUBLICATIONOBJ_TABLE ||
+			!writers_are_locked_out(
+				RangeVarGetRelid(object->pubtable->relation, NoLock, true)))
+			return true;
+	}
+	return false;
+}
+
+static bool
+move_may_publish(const AlterObjectSchemaStmt *move)
+{
+	return move->objectType == OBJECT_EXTENSION ||
+		   (move->objectType == OBJECT_TABLE &&
+			get_rel_relkind(RangeVarGetRelid(move->relation, NoLock, true)) ==
+				RELKIND_PARTITIONED_TABLE);
+}
+
 /*
- * Call before SET SCHEMA takes its locks.  A writer inside the gate would
- * deadlock on them if we waited for it only afterwards.  This guess at what
- * will move is a courtesy: the hook below has the last word.
+ * Call as a utility statement starts.  If a publisher took its table locks
+ * before it waited at the gate, a writer inside could deadlock on them.  The
+ * names may yet come to mean other tables, so the hook below has the last
+ * word.
  */
 void
-toggle_prepare_to_move(const AlterObjectSchemaStmt *statement)
+toggle_prepare_to_publish(const Node *statement)
 {
-	if (!toggle_published_only || XactReadOnly)
+	if (XactReadOnly)
 		return;
 
-	if (statement->objectType == OBJECT_EXTENSION ||
-		(statement->objectType == OBJECT_TABLE &&
-		 get_rel_relkind(RangeVarGetRelid(statement->relation, NoLock,
-										  true)) == RELKIND_PARTITIONED_TABLE))
+	if (IsA(statement, CreatePublicationStmt) ||
+		(IsA(statement, AlterPublicationStmt) &&
+		 alteration_may_publish((const AlterPublicationStmt *) statement)) ||
+		(IsA(statement, AlterObjectSchemaStmt) &&
+		 move_may_publish((const AlterObjectSchemaStmt *) statement)))
 		toggle_close_gate();
 }
 

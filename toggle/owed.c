@@ -1,20 +1,13 @@
 /*-------------------------------------------------------------------------
  *
  * owed.c
- *	  What a reader does about rows that a writer has spared.
- *
- * A reader does not rely on the rule in spare.c.  It passes over a change that
- * lacks its row only if it can see for itself that its consumer is not owed
- * it.  The setting plays no part in that.
+ *	  Keeping spared rows from filling the reorder buffer.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
-#include "access/transam.h"
 #include "common/hashfn.h"
-#include "storage/procarray.h"
-#include "utils/rel.h"
 
 #include "compat.h"
 #include "toggle/internal.h"
@@ -32,24 +25,6 @@ typedef struct Kind
 /* Those that have been queued, with a newcomer evicting an older one */
 static Kind queued[1024];
 static uint64 epoch = 1;
-
-/*
- * Runs under the snapshot of a change that this transaction or subtransaction
- * has made to the table, and that lacks its row.
- *
- * Work that was rolled back can be decoded if it is streamed or prepared.  Its
- * own changes to the publications may be gone by then, but nobody is owed it.
- */
-bool
-toggle_change_is_owed(Relation table, TransactionId xid)
-{
-	if (slot_uses_pgoutput(MyReplicationSlot) &&
-		!OidIsValid(toggle_publication_of(table)))
-		return false;
-
-	/* In this order, a commit cannot slip in between. */
-	return TransactionIdIsInProgress(xid) || TransactionIdDidCommit(xid);
-}
 
 /*
  * Call for a new decoding context, and for any record after which a

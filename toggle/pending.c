@@ -57,7 +57,7 @@ typedef struct WalScan
 {
 	HTAB *writers;
 	HTAB *last_outputs;
-	Evidence evidence;
+	Evidence *evidence;
 	XLogRecPtr last_turned_off; /* the last "replica" announcement, or 0 */
 } WalScan;
 
@@ -145,7 +145,7 @@ note_xact_end(WalScan *scan, const XactEnd *end, XLogRecPtr lsn)
 	}
 
 	/* Even a rollback counts, since a reader that streams stops before it. */
-	if (toggle_evidence_at_end(&scan->evidence, end, &database))
+	if (toggle_evidence_at_end(scan->evidence, end, &database))
 		note_output(scan, database, lsn, true);
 
 	end_writer(scan, end->xid, end->commits, lsn);
@@ -165,7 +165,7 @@ note_record(WalScan *scan, XLogReaderState *record)
 
 	if (ends)
 		note_xact_end(scan, &end, lsn);
-	bare = toggle_evidence_add(&scan->evidence, record) != FOUND_NOTHING;
+	bare = toggle_evidence_add(scan->evidence, record) != FOUND_NOTHING;
 
 	if (rmgr == RM_HEAP_ID || rmgr == RM_HEAP2_ID)
 		note_heap_record(scan, record, bare);

@@ -3,13 +3,12 @@
  * published.c
  *	  Whether a table is in any publication.
  *
- * Writers ask for every row, and readers under a historic snapshot.  Core's
- * RelationBuildPublicationDesc() answers another question: it goes by the
- * actions that are published, and lags behind a change to an ancestor.
+ * Core's RelationBuildPublicationDesc() answers another question: it goes by
+ * the actions that are published, and lags behind a change to an ancestor.
  *
- * An answer depends on the table's ancestors and their schemas as well.  We do
- * not track which: any change to a relation or to a publication makes all
- * answers stale, and a fresh one takes a few lookups.
+ * A writer needs the answer at each row, where it must not read a catalog; see
+ * spare.c.  So it looks tables up beforehand, and at the row only consults a
+ * cache.  A table that is missing there is looked up at the next opportunity.
  *
  *-------------------------------------------------------------------------
  */
@@ -17,39 +16,63 @@
 
 #include "catalog/partition.h"
 #include "catalog/pg_publication.h"
+#include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
-#include "utils/rel.h"
-#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "toggle/internal.h"
 
-typedef struct Answer
+typedef struct CachedTable
 {
 	Oid table;
-	Oid publication;
-	uint64 generation;
-	bool historic;
-} Answer;
+	enum
+	{
+		TABLE_UNPUBLISHED,
+		TABLE_MAY_BE_SENT,
+		TABLE_IS_ANCESTOR /* the entries of its partitions depend on it */
+	} state;
+} CachedTable;
 
-/* By OID, with a newcomer evicting whatever is in its place */
-static Answer answers[1021];
+static HTAB *cache = NULL;
 
-/* Only answers that were worked out wholly within this one are good. */
-static uint64 generation = 1;
+/* The tables that a writer has asked about in vain.  Others can ask again. */
+static Oid missed[64];
+static int nmissed = 0;
+
+/* Finding a publication FOR ALL TABLES takes a scan of pg_publication. */
+static Oid for_all_tables;
+static bool for_all_tables_is_valid = false;
+
+/* A lookup can accept an invalidation, and must then start again. */
+static uint64 invalidations = 0;
+
+static void
+reset_cache(void)
+{
+	hash_destroy(cache);
+	cache = NULL;
+}
 
 static void
 relation_changed(Datum arg, Oid relation)
 {
-	generation++;
+	const CachedTable *entry =
+		cache ? hash_search(cache, &relation, HASH_FIND, NULL) : NULL;
+
+	invalidations++;
+	if (!OidIsValid(relation) || (entry && entry->state == TABLE_IS_ANCESTOR))
+		reset_cache();
+	else if (entry != NULL)
+		hash_search(cache, &relation, HASH_REMOVE, NULL);
 }
 
 static void
-publication_changed(Datum arg, int cache, uint32 hash)
+publication_changed(Datum arg, int catalog, uint32 hash)
 {
-	generation++;
+	invalidations++;
+	for_all_tables_is_valid = false;
+	reset_cache();
 }
 
 /* Nothing is spent on invalidations in a process that never asks. */
@@ -70,56 +93,146 @@ watch_catalogs(void)
 	watching = true;
 }
 
+/* Frees the list. */
+static Oid
+first_of(List *publications)
+{
+	Oid first = publications != NIL ? linitial_oid(publications) : InvalidOid;
+
+	list_free(publications);
+	return first;
+}
+
+/* The table, and then its ancestors up to one that is being detached */
+static List *
+lineage_of(Oid table)
+{
+	return lcons_oid(table, get_rel_relispartition(table) ?
+								get_partition_ancestors(table) :
+								NIL);
+}
+
 /* The routes are those that pgoutput's get_rel_sync_entry() follows. */
 static Oid
-look_up(Relation table)
+publication_of_lineage(List *lineage)
 {
-	List *publications = GetAllTablesPublications();
-	List *lineage = list_make1_oid(RelationGetRelid(table));
+	Oid publication;
 	ListCell *cell;
 
-	if (table->rd_rel->relispartition)
-		lineage = list_concat(
-			lineage, get_partition_ancestors(RelationGetRelid(table)));
+	while (!for_all_tables_is_valid)
+	{
+		uint64 before = invalidations;
+
+		for_all_tables = first_of(GetAllTablesPublications());
+		for_all_tables_is_valid = invalidations == before;
+	}
+
+	publication = for_all_tables;
 	foreach(cell, lineage)
 	{
-		Oid member = lfirst_oid(cell);
-
-		publications =
-			list_concat(publications, GetRelationPublications(member));
-		publications = list_concat(
-			publications, GetSchemaPublications(get_rel_namespace(member)));
+		if (!OidIsValid(publication))
+			publication = first_of(GetRelationPublications(lfirst_oid(cell)));
+		if (!OidIsValid(publication))
+			publication = first_of(
+				GetSchemaPublications(get_rel_namespace(lfirst_oid(cell))));
 	}
-	return publications != NIL ? linitial_oid(publications) : InvalidOid;
+	return publication;
 }
 
 /*
- * One of the publications that the table is in, or InvalidOid.  This is as of
- * the invalidations taken in before the call, or later.
+ * DETACH PARTITION CONCURRENTLY hides the parent from the catalogs in its
+ * first transaction, but need not invalidate the partition until its last.
+ * pgoutput goes on sending the partition's rows meanwhile.
  */
-Oid
-toggle_publication_of(Relation table)
+static bool
+lineage_is_being_detached(List *lineage)
 {
-	Answer *kept = &answers[RelationGetRelid(table) % lengthof(answers)];
-	Answer fresh = {.table = RelationGetRelid(table),
-					.generation = generation,
-					.historic = HistoricSnapshotActive()};
-	MemoryContext scratch;
-	MemoryContext caller;
+	return get_rel_relispartition(llast_oid(lineage));
+}
 
-	if (kept->table == fresh.table && kept->generation == fresh.generation &&
-		kept->historic == fresh.historic)
-		return kept->publication;
+/* One of the publications that the table is in, or InvalidOid. */
+Oid
+toggle_publication_of(Oid table)
+{
+	watch_catalogs();
+	return publication_of_lineage(lineage_of(table));
+}
+
+bool
+toggle_is_being_detached(Oid table)
+{
+	return lineage_is_being_detached(lineage_of(table));
+}
+
+static CachedTable *
+enter(Oid table)
+{
+	HASHCTL options = {.keysize = sizeof(Oid),
+					   .entrysize = sizeof(CachedTable)};
+
+	if (cache == NULL)
+		cache = hash_create("logical_toggle publications", 64, &options,
+							HASH_ELEM | HASH_BLOBS);
+	return hash_search(cache, &table, HASH_ENTER, NULL);
+}
+
+/* Put a table in the cache.  This may accept invalidations. */
+void
+toggle_look_up_table(Oid table)
+{
+	List *lineage;
+	bool may_be_sent;
+	uint64 before;
+	ListCell *cell;
+
+	if (cache != NULL && hash_search(cache, &table, HASH_FIND, NULL) != NULL)
+		return;
 
 	watch_catalogs();
-	scratch = AllocSetContextCreate(CurrentMemoryContext,
-									"logical_toggle publications",
-									ALLOCSET_SMALL_SIZES);
-	caller = MemoryContextSwitchTo(scratch);
-	fresh.publication = look_up(table);
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(scratch);
+	do
+	{
+		CHECK_FOR_INTERRUPTS();
+		before = invalidations;
+		lineage = lineage_of(table);
+		may_be_sent = OidIsValid(publication_of_lineage(lineage)) ||
+					  lineage_is_being_detached(lineage);
+	} while (invalidations != before);
 
-	*kept = fresh;
-	return fresh.publication;
+	for_each_from(cell, lineage, 1)
+		enter(lfirst_oid(cell))->state = TABLE_IS_ANCESTOR;
+	enter(table)->state = may_be_sent ? TABLE_MAY_BE_SENT : TABLE_UNPUBLISHED;
+	list_free(lineage);
+}
+
+/* The same for those that toggle_is_known_unpublished() has not found. */
+void
+toggle_look_up_missed_tables(void)
+{
+	while (nmissed > 0)
+	{
+		Oid table = missed[--nmissed];
+
+		if (SearchSysCacheExists1(RELOID, ObjectIdGetDatum(table)))
+			toggle_look_up_table(table);
+	}
+}
+
+/* As of the invalidations accepted so far.  Reads no catalog. */
+bool
+toggle_is_known_unpublished(Oid table)
+{
+	const CachedTable *entry =
+		cache ? hash_search(cache, &table, HASH_FIND, NULL) : NULL;
+
+	if (entry != NULL)
+		return entry->state == TABLE_UNPUBLISHED;
+
+	for (int i = 0; i < nmissed; i++)
+	{
+		if (missed[i] == table)
+			return false;
+	}
+	if (nmissed < lengthof(missed))
+		missed[nmissed++] = table;
+	return false;
 }

@@ -10,8 +10,11 @@
  * We wrap core's decoding of the records that evidence.c needs, and stop where
  * the transaction would be delivered: at its commit, at its PREPARE, or before
  * a streamed block.  A slot that is being advanced delivers nothing, and so
- * gets past.  A row that was spared can only be judged by its table, so that
- * is done as it is about to be delivered.
+ * gets past.  A delete or a spared row can only be judged by its table, so
+ * that is done as it is about to be delivered.
+ *
+ * We stop only on proof.  Where there is none, the slot goes on as it would on
+ * a stock server.
  *
  *-------------------------------------------------------------------------
  */
@@ -21,9 +24,11 @@
 #include "access/xlog_internal.h"
 #include "replication/decode.h"
 #include "replication/snapbuild.h"
+#include "storage/procarray.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 
 #include "toggle/evidence.h"
 #include "toggle/internal.h"
@@ -40,10 +45,11 @@ static DecodeFunction core_decode[RM_MAX_BUILTIN_ID + 1];
  */
 static struct
 {
-	Evidence evidence;
+	Evidence *evidence;
 	ReorderBufferApplyChangeCB apply_change;
 	ReorderBufferStreamChangeCB stream_change;
 	ReorderBufferStreamStartCB stream_start;
+	ReorderBufferStreamStopCB stream_stop;
 } reader;
 
 /* "end" is where the transaction ends, if we have read that far. */
@@ -82,12 +88,29 @@ concerns_slot(Oid database)
 		   database == MyReplicationSlot->data.database;
 }
 
-/* Would a delete from this table have logged the old row at "logical"? */
+/*
+ * Would every delete from this table log the old row at "logical"?
+ *
+ * REINDEX CONCURRENTLY can make an identity index valid under a writer that
+ * has yet to hear of it.  The old index then stays, invalid, until that writer
+ * has ended.
+ */
 static bool
-has_replica_identity(Relation table)
+deletes_log_old_row(Relation table)
 {
-	return table->rd_rel->relreplident == REPLICA_IDENTITY_FULL ||
-		   OidIsValid(RelationGetReplicaIndex(table));
+	ListCell *cell;
+
+	if (table->rd_rel->relreplident == REPLICA_IDENTITY_FULL)
+		return true;
+	if (!OidIsValid(RelationGetReplicaIndex(table)))
+		return false;
+
+	foreach(cell, RelationGetIndexList(table))
+	{
+		if (!get_index_isvalid(lfirst_oid(cell)))
+			return false;
+	}
+	return true;
 }
 
 static bool
@@ -98,33 +121,67 @@ is_bare(const ReorderBufferChange *change)
 			   change->data.tp.newtuple == NULL;
 }
 
+/* Work that was rolled back is decoded too, if it is streamed or prepared. */
+static bool
+was_rolled_back(TransactionId xid)
+{
+	/* In this order, a commit cannot slip in between. */
+	return !TransactionIdIsInProgress(xid) && !TransactionIdDidCommit(xid);
+}
+
+/* By the catalogs as we see them, should this change have its row? */
+static bool
+catalogs_call_for_row(Relation table, bool deletes, bool spared)
+{
+	return (!deletes || deletes_log_old_row(table)) &&
+		   (!spared || !slot_uses_pgoutput(MyReplicationSlot) ||
+			OidIsValid(toggle_publication_of(RelationGetRelid(table))));
+}
+
 /*
- * Runs under the snapshot of the change.  Returns false if it was spared and
- * is not owed, and stops if it lacks its row otherwise.  A bare update with no
- * marker has had its transaction stopped before this, but would crash the
- * plugin if it had not.
+ * Do the catalogs prove that?  They prove nothing for a transaction that has
+ * lost snapshots, or whose own changes to them have been rolled back.  We do
+ * not even read them for the latter, as core would take that for a reason to
+ * discard the rest of a streamed block.
  */
 static bool
-is_for_plugin(ReorderBufferTXN *txn, Relation table,
-			  const ReorderBufferChange *change)
+row_is_provably_missing(ReorderBufferTXN *txn, Relation table,
+						const ReorderBufferChange *change, bool spared,
+						bool may_abort)
 {
 	bool deletes = change->action == REORDER_BUFFER_CHANGE_DELETE;
-	bool spared;
 
-	/* Only here can a bare delete be told from one that is rightly so. */
-	if (likely(!is_bare(change)) || (deletes && !has_replica_identity(table)))
-		return true;
-
-	spared = toggle_evidence_of_sparing(&reader.evidence, change->txn->xid);
-	if (spared && !toggle_change_is_owed(table, change->txn->xid))
+	if (may_abort && was_rolled_back(change->txn->xid))
 		return false;
 
-	/* Some minor releases leave caches stale after concurrent DDL. */
+	/* Another plugin is owed a spared row, whatever the table. */
+	if (toggle_evidence_of_lost_snapshots(reader.evidence, txn->xid))
+		return spared && !slot_uses_pgoutput(MyReplicationSlot);
+
+	if (!catalogs_call_for_row(table, deletes, spared))
+		return false;
+
+	/* Older minor releases leave caches stale after concurrent DDL. */
 	InvalidateSystemCaches();
-	if (deletes && !has_replica_identity(table))
-		return true;
-	if (spared && !toggle_change_is_owed(table, change->txn->xid))
-		return false;
+	return catalogs_call_for_row(table, deletes, spared) &&
+		   !(may_abort && was_rolled_back(change->txn->xid));
+}
+
+/*
+ * Runs under the snapshot of a change that lacks its row.  Stops if the slot
+ * is owed that row.  Otherwise returns whether the plugin can take the change,
+ * which a delete may look like on a stock server too.  An update would crash
+ * it.
+ */
+static bool
+check_bare_change(ReorderBufferTXN *txn, Relation table,
+				  const ReorderBufferChange *change, bool may_abort)
+{
+	bool spared =
+		toggle_evidence_of_sparing(reader.evidence, change->txn->xid);
+
+	if (!row_is_provably_missing(txn, table, change, spared, may_abort))
+		return change->action == REORDER_BUFFER_CHANGE_DELETE;
 
 	if (spared)
 		stop_for(
@@ -141,7 +198,8 @@ static void
 apply_change(ReorderBuffer *reorder, ReorderBufferTXN *txn, Relation table,
 			 ReorderBufferChange *change)
 {
-	if (is_for_plugin(txn, table, change))
+	if (likely(!is_bare(change)) ||
+		check_bare_change(txn, table, change, rbtxn_prepared(txn)))
 		reader.apply_change(reorder, txn, table, change);
 }
 
@@ -149,7 +207,8 @@ static void
 stream_change(ReorderBuffer *reorder, ReorderBufferTXN *txn, Relation table,
 			  ReorderBufferChange *change)
 {
-	if (is_for_plugin(txn, table, change))
+	if (likely(!is_bare(change)) ||
+		check_bare_change(txn, table, change, true))
 		reader.stream_change(reorder, txn, table, change);
 }
 
@@ -160,19 +219,28 @@ stream_start(ReorderBuffer *reorder, ReorderBufferTXN *txn,
 {
 	Oid database = InvalidOid;
 	bool lowered =
-		toggle_evidence_against(&reader.evidence, txn->xid, &database);
+		toggle_evidence_against(reader.evidence, txn->xid, &database);
 	dlist_iter iter;
 
 	dlist_foreach(iter, &txn->subtxns)
 	{
 		lowered |= toggle_evidence_against(
-			&reader.evidence,
+			reader.evidence,
 			dlist_container(ReorderBufferTXN, node, iter.cur)->xid, &database);
 	}
 	if (lowered && concerns_slot(database))
 		stop(txn->xid, first_lsn, txn->end_lsn);
 
 	reader.stream_start(reorder, txn, first_lsn);
+}
+
+/* Core has dropped the snapshot by now only if it cut the block short. */
+static void
+stream_stop(ReorderBuffer *reorder, ReorderBufferTXN *txn, XLogRecPtr last_lsn)
+{
+	if (!HistoricSnapshotActive())
+		toggle_evidence_note_lost_snapshots(reader.evidence, txn->xid);
+	reader.stream_stop(reorder, txn, last_lsn);
 }
 
 /* Core has no hook for a new decoding context, so its first record serves. */
@@ -187,9 +255,11 @@ attach(LogicalDecodingContext *ctx)
 	reader.apply_change = reorder->apply_change;
 	reader.stream_change = reorder->stream_change;
 	reader.stream_start = reorder->stream_start;
+	reader.stream_stop = reorder->stream_stop;
 	reorder->apply_change = apply_change;
 	reorder->stream_change = stream_change;
 	reorder->stream_start = stream_start;
+	reorder->stream_stop = stream_stop;
 	toggle_forget_queued_changes();
 }
 
@@ -204,7 +274,7 @@ assume_catalog_changes(LogicalDecodingContext *ctx, TransactionId xid,
 {
 	Oid database;
 
-	if (toggle_evidence_against(&reader.evidence, xid, &database))
+	if (toggle_evidence_against(reader.evidence, xid, &database))
 		ReorderBufferXidSetCatalogChanges(ctx->reorder, xid, lsn);
 }
 
@@ -240,7 +310,7 @@ decode_xact(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
 				   toggle_parse_xact_end(buf->record, &end) &&
 				   (end.commits ||
 					(end.operation == XLOG_XACT_PREPARE && ctx->twophase)) &&
-				   toggle_evidence_at_end(&reader.evidence, &end, &database);
+				   toggle_evidence_at_end(reader.evidence, &end, &database);
 
 	if (!lowered)
 		core_decode[RM_XACT_ID](ctx, buf);
@@ -267,16 +337,15 @@ decode(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
 	 */
 	if (rmgr == RM_XACT_ID)
 		decode_xact(ctx, buf);
-	finding = toggle_evidence_add(&reader.evidence, buf->record);
+	finding = toggle_evidence_add(reader.evidence, buf->record);
 
 	/* These bring commits, invalidations and the snapshot builder's steps. */
 	if (rmgr == RM_XACT_ID || rmgr == RM_STANDBY_ID)
 		toggle_forget_queued_changes();
 
-	/* The first is what core does for a resource manager with no decoder. */
-	if (core_decode[rmgr] == NULL || finding == FOUND_MARKER ||
-		(finding == FOUND_SPARED_ROW &&
-		 toggle_change_is_redundant(buf->record)))
+	/* Core does this much for any record that it has no use for. */
+	if (finding == FOUND_MARKER || (finding == FOUND_SPARED_ROW &&
+									toggle_change_is_redundant(buf->record)))
 		ReorderBufferProcessXid(ctx->reorder, XLogRecGetXid(buf->record),
 								buf->origptr);
 	else if (rmgr != RM_XACT_ID)
@@ -286,8 +355,8 @@ decode(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
 void
 toggle_reader_init(void)
 {
-	static const RmgrId wrapped[] = {RM_XLOG_ID,  RM_XACT_ID, RM_HEAP_ID,
-									 RM_HEAP2_ID, RM_SMGR_ID, RM_STANDBY_ID};
+	static const RmgrId wrapped[] = {RM_XLOG_ID, RM_XACT_ID, RM_HEAP_ID,
+									 RM_HEAP2_ID, RM_STANDBY_ID};
 
 	for (int i = 0; i < lengthof(wrapped); i++)
 	{

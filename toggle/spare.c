@@ -15,7 +15,8 @@
  * 1. The transaction has an XID that other processes can see running.
  * 2. Every logical slot of this database uses pgoutput.
  * 3. It is through the gate, and stays inside until it ends.
- * 4. It has taken in the invalidations, and the table is in no publication.
+ * 4. The table was in no publication when it was looked up, and since then no
+ *    invalidation has touched it and nobody has closed the gate.
  *
  * Steps 1 and 2 are those of lower.c.  A new slot is marked in use, with no
  * plugin yet, before it logs the running transactions, and decodes none of
@@ -23,10 +24,17 @@
  *
  * Whoever publishes a table either holds a lock on it that keeps writers out,
  * or closes the gate; gate.c lists the routes.  Both last until its
- * invalidations have been sent.  So either step 4 sees the table published, or
- * the publisher commits after we have, and nobody is owed our change.  What
- * this transaction publishes itself shows from its next command on, to step 4
- * as it does to a reader.
+ * invalidations have been sent.  So either step 4 fails, or the publisher
+ * commits after we have, and nobody is owed our change.  What this transaction
+ * publishes itself shows from its next command on, to step 4 as it does to a
+ * reader.
+ *
+ * Between two rows we must not accept an invalidation that core would not.
+ * The executor keeps state that it has sized by the relcache entry, such as an
+ * array of CHECK constraints, and some DDL changes that entry under a lock
+ * that lets writers in.  So tables are looked up as a statement starts, and
+ * only if no other statement of this process is between its rows.  At the row
+ * we take no lock but the gate, and read no catalog that heap would not.
  *
  * The window must write no record but the row's.  At "replica", TOAST rows
  * would be logged bare, and the pruning that a catalog scan may do would not
@@ -35,9 +43,9 @@
  *
  * Two kinds of slot escape step 2: a copy that is given another plugin, and
  * one on a standby.  They must stop, and do: the first spared row of each
- * transaction or subtransaction follows a marker in WAL, and owed.c checks the
- * rows behind it.  Core replays the marker as nothing and refuses to decode
- * it, so a server without this library stops there too.  It also ties a
+ * transaction or subtransaction follows a marker in WAL, and reader.c checks
+ * the rows behind it.  Core replays the marker as nothing and refuses to
+ * decode it, so a server without this library stops there too.  It also ties a
  * subtransaction to its parent, which a record does only at "logical".
  *
  *-------------------------------------------------------------------------
@@ -48,7 +56,6 @@
 #include "access/xloginsert.h"
 #include "catalog/catalog.h"
 #include "catalog/pg_am.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
@@ -75,10 +82,14 @@ static struct
 	int rows_passed_over; /* because they would not repay the marker */
 } current;
 
+/* The statements that have started, and may have rows left to write */
+int toggle_open_writers = 0;
+
 /* Call as a transaction ends, in whatever way. */
 void
 toggle_forget_sparing(void)
 {
+	toggle_forget_own_closing();
 	admission = NOT_ASKED;
 	current.xid = InvalidTransactionId;
 }
@@ -122,13 +133,48 @@ toggle_why_not_spared(Relation table)
 		return "logical decoding is off";
 	if (why != NULL)
 		return why;
-	if (OidIsValid(publication = toggle_publication_of(table)))
+	if (OidIsValid(publication =
+					   toggle_publication_of(RelationGetRelid(table))))
 		return psprintf("it is in publication \"%s\"",
 						get_publication_name(publication, false));
+	if (toggle_is_being_detached(RelationGetRelid(table)))
+		return "it is being detached";
 	if (toggle_find_slot_of_other_plugin(&slot))
 		return psprintf("logical slot \"%s\" does not use pgoutput",
 						NameStr(slot));
 	return NULL;
+}
+
+static void
+end_writer(void *arg)
+{
+	toggle_open_writers--;
+}
+
+/* Call between ExecutorStart() and the first row of a statement that writes.
+ */
+void
+toggle_prepare_to_spare(EState *estate)
+{
+	MemoryContextCallback *end =
+		MemoryContextAlloc(estate->es_query_cxt, sizeof(*end));
+	ListCell *cell;
+
+	end->func = end_writer;
+	end->arg = NULL;
+	MemoryContextRegisterResetCallback(estate->es_query_cxt, end);
+	if (toggle_open_writers++ > 0 || !toggle_could_spare())
+		return;
+
+	toggle_catch_up_with_publishers();
+	toggle_look_up_missed_tables();
+	foreach(cell, estate->es_opened_result_relations)
+	{
+		Relation table = ((ResultRelInfo *) lfirst(cell))->ri_RelationDesc;
+
+		if (why_unfit(table) == NULL)
+			toggle_look_up_table(RelationGetRelid(table));
+	}
 }
 
 /* Steps 1 to 3.  Heap is about to take the XID anyway.  Never waits. */
@@ -137,28 +183,17 @@ is_admitted(void)
 {
 	NameData slot;
 
-	if (admission != NOT_ASKED)
-		return admission == ADMITTED;
+	if (admission == NOT_ASKED)
+	{
+		(void) GetTopTransactionId();
+		pg_memory_barrier();
 
-	(void) GetTopTransactionId();
-	pg_memory_barrier();
-
-	admission = REFUSED;
-	if (toggle_find_slot_of_other_plugin(&slot) || !toggle_pass_gate())
-		return false;
-
-	AcceptInvalidationMessages();
-	admission = ADMITTED;
-	return true;
-}
-
-/* heap_update() asks for these, and would read catalogs if they were gone. */
-static bool
-load_index_attributes(Relation table)
-{
-	if (!index_attributes_are_loaded(table))
-		bms_free(RelationGetIndexAttrBitmap(table, INDEX_ATTR_BITMAP_KEY));
-	return index_attributes_are_loaded(table);
+		admission =
+			!toggle_find_slot_of_other_plugin(&slot) && toggle_pass_gate() ?
+				ADMITTED :
+				REFUSED;
+	}
+	return admission == ADMITTED;
 }
 
 /* A marker is not written where it would cost more than it saves. */
@@ -198,30 +233,28 @@ mark(void)
 bool
 toggle_open_window(Relation table, ItemPointer tid, TupleTableSlot *new_row)
 {
-	int toast_target;
 	RowSaving saving;
 
-	/* A writer with nothing to spare stays out of the publishers' way. */
-	if (!toggle_could_spare() || why_unfit(table) != NULL ||
+	if (!toggle_could_spare() || toggle_open_writers == 0 ||
+		why_unfit(table) != NULL ||
 		(new_row == NULL &&
-		 table->rd_rel->relreplident != REPLICA_IDENTITY_FULL) ||
-		OidIsValid(toggle_publication_of(table)))
-		return false;
-	toast_target = RelationGetToastTupleTarget(table, 0);
-	saving = toggle_saving_of_row(table, tid, new_row);
-	if (saving == SAVING_UNSAFE || !is_worth_sparing(saving))
-		return false;
-
-	if (!is_admitted() || OidIsValid(toggle_publication_of(table)))
+		 table->rd_rel->relreplident != REPLICA_IDENTITY_FULL))
 		return false;
 
 	/*
-	 * This is the last step that can take in an invalidation.  Of what the row
-	 * was judged by, only the target can change under our lock on the table.
+	 * heap_update() starts with this call, which may accept invalidations. Get
+	 * that over with, so that nothing changes once the row has been judged.
 	 */
-	if (new_row != NULL && !load_index_attributes(table))
+	if (new_row != NULL)
+		bms_free(RelationGetIndexAttrBitmap(table, INDEX_ATTR_BITMAP_KEY));
+
+	/* A writer with nothing to spare stays out of the publishers' way. */
+	if (!toggle_knows_all_publishers() ||
+		!toggle_is_known_unpublished(RelationGetRelid(table)))
 		return false;
-	if (RelationGetToastTupleTarget(table, 0) != toast_target)
+	saving = toggle_saving_of_row(table, tid, new_row);
+	if (saving == SAVING_UNSAFE || !is_worth_sparing(saving) ||
+		!is_admitted() || !toggle_knows_all_publishers())
 		return false;
 
 	if (!current.marked)

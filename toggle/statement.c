@@ -43,6 +43,9 @@ executor_start(QueryDesc *query, int eflags)
 	if ((eflags & EXEC_FLAG_EXPLAIN_ONLY) != 0)
 		return;
 
+	if (toggle_published_only && writes(query))
+		toggle_prepare_to_spare(query->estate);
+
 	if (!toggle_could_lower())
 	{
 		if (toggle_published_only && writes(query) && toggle_could_spare())
@@ -100,14 +103,15 @@ process_utility(PlannedStmt *pstmt, const char *query_string,
 	 * that the level is still "logical".
 	 */
 	const int block = publishes || IsA(statement, TruncateStmt);
+	const int copies =
+		IsA(statement, CopyStmt) && ((const CopyStmt *) statement)->is_from;
 
 	if (publishes)
 		toggle_restore_level();
 	else
 		toggle_lower();
 
-	if (IsA(statement, AlterObjectSchemaStmt))
-		toggle_prepare_to_move((const AlterObjectSchemaStmt *) statement);
+	toggle_prepare_to_publish(statement);
 
 	if (toggle_could_lower() && IsA(statement, CopyStmt))
 		copied_into = toggle_begin_copy((const CopyStmt *) statement);
@@ -115,6 +119,7 @@ process_utility(PlannedStmt *pstmt, const char *query_string,
 		toggle_lower_for_ddl(statement, query_string);
 
 	toggle_lowering_blocked += block;
+	toggle_open_writers += copies;
 	running_utility = statement;
 	PG_TRY();
 	{
@@ -124,6 +129,7 @@ process_utility(PlannedStmt *pstmt, const char *query_string,
 	PG_FINALLY();
 	{
 		toggle_lowering_blocked -= block;
+		toggle_open_writers -= copies;
 		running_utility = outer_utility;
 	}
 	PG_END_TRY();
@@ -149,6 +155,7 @@ object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_id,
 void
 toggle_statement_init(void)
 {
+	toggle_gate_init();
 	next_executor_start =
 		ExecutorStart_hook ? ExecutorStart_hook : standard_ExecutorStart;
 	ExecutorStart_hook = executor_start;

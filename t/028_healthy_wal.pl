@@ -1,0 +1,99 @@
+# No slot stops at WAL that only looks as if a writer had been lowered.
+use strict;
+use warnings FATAL => 'all';
+
+use PostgreSQL::Test::Utils;
+use SparingNode;
+use Test::More;
+
+ToggleNode::needs_hooks('there is no check');
+
+my $node = SparingNode->primary('main', conf => 'logical_decoding_work_mem = 64kB');
+my $helper = "'$ENV{TESTDIR}/t/helper/odd_wal.so' LANGUAGE C";
+my ($writer, $other) = map { $node->session } 1 .. 2;
+my $streaming = q{, 'streaming', 'on'};
+
+$node->sql(
+	"CREATE FUNCTION insert_unseen(regclass) RETURNS void AS $helper;
+	CREATE FUNCTION reuse_xid(bigint) RETURNS void AS $helper;
+	CREATE TABLE bulk (id int); CREATE TABLE lazy (id int); ALTER PUBLICATION p ADD TABLE t, lazy");
+
+sub fresh_table
+{
+	$node->sql('SET client_min_messages = warning; DROP TABLE IF EXISTS w;'
+		  . $node->wide_table('w') . ($_[0] // ''));
+	$node->skip_ahead;
+	return;
+}
+
+# Core notices the rollback as it streams, and drops the other's snapshot.
+sub write_after_lost_snapshot
+{
+	my ($ddl, $dml) = @_;
+
+	$writer->sql('BEGIN; INSERT INTO t SELECT count(*) FROM t; SAVEPOINT s; INSERT INTO lazy VALUES (1)');
+	$other->sql($ddl);
+	$writer->sql("INSERT INTO bulk SELECT generate_series(1, 2000); ROLLBACK TO s; $dml; COMMIT");
+	return;
+}
+
+fresh_table();
+write_after_lost_snapshot('ALTER TABLE w DROP CONSTRAINT w_pkey', 'DELETE FROM w');
+is($node->sent(options => $streaming), 'I', 'a delete from a table that lost its key under a streamed rollback');
+
+fresh_table('ALTER PUBLICATION p ADD TABLE w');
+my $before = $node->spared_rows;
+write_after_lost_snapshot('ALTER PUBLICATION p DROP TABLE w', 'UPDATE w SET n = 1');
+is($node->spared_rows - $before . $node->sent(options => $streaming),
+	'3I', 'spared rows of a table that was unpublished under one');
+
+# Before 15.13, 16.9 and 17.5, the reader's caches miss the other's DDL.
+fresh_table('ALTER PUBLICATION p ADD TABLE w');
+$writer->sql('BEGIN; UPDATE w SET n = 1 WHERE id = 2');
+$other->sql('ALTER PUBLICATION p DROP TABLE w');
+is($node->spares('UPDATE w SET n = 2 WHERE id = 2; COMMIT', $writer) . $node->sent,
+	'1U', 'a table that is unpublished between two updates of one transaction');
+
+fresh_table();
+$node->sql(q{SELECT pg_create_logical_replication_slot('steps', 'pgoutput', false, true)});
+$node->sql(
+	q{BEGIN; SAVEPOINT s; ALTER TABLE w DROP CONSTRAINT w_pkey; DELETE FROM w;
+	PREPARE TRANSACTION 'x'; ROLLBACK PREPARED 'x'; TABLE pg_index; INSERT INTO t SELECT count(*) FROM t});
+is($node->sent(slot => 'steps'), 'I', 'a prepared transaction that dropped a key, deleted, and was rolled back');
+$node->drop_slot('steps');
+
+# The deleter has its lock before the new index is valid, and never hears of it.
+fresh_table();
+$node->sql(q{UPDATE pg_index SET indisvalid = false WHERE indrelid = 'w'::regclass});
+my $gatekeeper = $node->session;
+my $blocker = $node->session;
+$gatekeeper->sql('SELECT pg_advisory_lock(1)');
+$blocker->sql('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT');
+$other->start('REINDEX INDEX CONCURRENTLY w_pkey;');
+$node->wait_until(q{SELECT phase = 'waiting for old snapshots' FROM pg_stat_progress_create_index});
+$writer->sql('BEGIN; DELETE FROM w WHERE id = 1');
+$writer->start('DELETE FROM w WHERE id = 2 AND pg_advisory_xact_lock(1 + 0 * id) IS NOT NULL;')
+  ->wait_for_event('advisory');
+$blocker->sql('COMMIT');
+$node->wait_until(q{SELECT phase = 'waiting for readers before marking dead' FROM pg_stat_progress_create_index});
+$gatekeeper->sql('SELECT pg_advisory_unlock(1)');
+$writer->sql('COMMIT');
+$other->finish;
+$node->sql('INSERT INTO t SELECT count(*) FROM t');
+is($node->sent, 'I', 'a delete across REINDEX CONCURRENTLY of an invalid identity index');
+
+for my $end ('COMMIT', q{PREPARE TRANSACTION 'x'; COMMIT PREPARED 'x'})
+{
+	$node->sql("BEGIN; SELECT insert_unseen('lazy'); $end; INSERT INTO lazy VALUES (1)");
+	is($node->sent, 'I', "an insert with TABLE_INSERT_NO_LOGICAL, and $end");
+}
+
+# A crash ends a transaction without a record.
+fresh_table();
+my ($xid) = $writer->sql('BEGIN; SELECT pg_current_xact_id(), set_lowered(true); UPDATE w SET n = 1') =~ /(\d+)/;
+$node->sql('CHECKPOINT');
+$node->crash;
+$node->sql("CHECKPOINT; BEGIN; SELECT reuse_xid($xid); INSERT INTO lazy VALUES (1); COMMIT");
+is($node->sent, 'I', 'a transaction that has the XID of a lowered one from before a crash');
+
+done_testing();
