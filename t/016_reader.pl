@@ -103,7 +103,7 @@ my @lowered = (
 	"$lower; SAVEPOINT a; UPDATE t SET id = id WHERE id = 1; RELEASE a; $restore; COMMIT",
 
 	# The proof outlasts a list of the running transactions.
-	"$lower; UPDATE t SET id = id WHERE id = 3; $restore; CHECKPOINT; COMMIT",
+	"$lower; COPY t FROM PROGRAM 'echo 106'; $restore; CHECKPOINT; COMMIT",
 
 	# These are streamed.
 	"$lower; UPDATE t SET id = id WHERE id = 5; $restore; $fill; COMMIT",

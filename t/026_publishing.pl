@@ -87,12 +87,12 @@ $writer->sql(
 	"ALTER PUBLICATION p DROP TABLE leaf; BEGIN; ALTER PUBLICATION p ADD TABLE leaf;
 	UPDATE t SET id = id; PREPARE TRANSACTION 'publish'");
 $publisher->sql('SELECT pg_advisory_lock(1)');
-$writer->sql('BEGIN; UPDATE leaf SET n = n WHERE id = 2');
+$writer->sql('UPDATE leaf SET n = n WHERE id = 2');
 $writer->start(q{UPDATE leaf SET n = length(pg_advisory_xact_lock(1)::text) WHERE id = 1;})
   ->wait_for_event('advisory');
 $publisher->sql(q{COMMIT PREPARED 'publish'; SELECT pg_advisory_unlock(1)});
-$writer->sql('COMMIT');
-like($node->sent, qr/^UU?$/, 'nor one whose publisher had been prepared');
+$writer->finish;
+is($node->sent, 'U', 'nor one whose publisher had been prepared');
 
 $publisher->sql('ALTER PUBLICATION p DROP TABLE leaf');
 is($node->spares(update(1), $writer) . $node->sent, '1', 'once unpublished, it is spared again');

@@ -11,6 +11,7 @@ ToggleNode::needs_hooks('no row is spared');
 my $node = SparingNode->primary('main');
 $node->sql('CREATE DATABASE other');
 my ($gatekeeper, $ddl) = map { $node->session } 1 .. 2;
+my $spared_before;
 my $elsewhere = $node->session(database => 'other');
 
 $node->sql(
@@ -42,7 +43,14 @@ sub set_up
 # accept invalidations.
 sub interrupt
 {
-	my ($writer, $statement, $sql, $publishes) = @_;
+	my ($statement, $sql, $publishes) = @_;
+	my $writer = $node->session;
+
+	# A first run leaves the session no reason of its own to read a catalog,
+	# but for the table's entry, which it then has to build anew.
+	$writer->sql("BEGIN; $statement; ROLLBACK");
+	$ddl->sql('ALTER TABLE leaf SET (autovacuum_enabled = off)');
+	$spared_before = $node->spared_rows;
 
 	$gatekeeper->sql('SELECT pg_advisory_lock(1)');
 	$writer->start("$statement;")->wait_for_event('advisory');
@@ -69,7 +77,7 @@ for my $sql (
 	'VACUUM ANALYZE leaf')
 {
 	set_up();
-	is( interrupt($node->session, 'UPDATE root SET n = 1 + (SELECT held())', $sql)
+	is( interrupt('UPDATE root SET n = 1 + (SELECT held())', $sql)
 		  . $node->sql('SELECT sum(n) FROM leaf'),
 		3, "an update outlasts $sql");
 }
@@ -82,11 +90,7 @@ for my $statement (
 {
 	set_up();
 	$ddl->sql('CREATE TRIGGER pass BEFORE INSERT ON leaf FOR EACH ROW EXECUTE FUNCTION pass()');
-	my $writer = $node->session;
-
-	# A first run leaves the session no reason of its own to read a catalog.
-	$writer->sql("BEGIN; $statement; ROLLBACK");
-	is(interrupt($writer, $statement, $detach, 1), '', "so does $statement");
+	is(interrupt($statement, $detach, 1), '', "so does $statement");
 }
 
 my $writer = $node->session;
@@ -102,12 +106,9 @@ $ddl->sql(
 	ALTER TABLE leaf REPLICA IDENTITY FULL, ADD more text, ALTER more SET STORAGE EXTERNAL,
 		ALTER pad SET STORAGE EXTERNAL;
 	UPDATE leaf SET more = repeat('x', 9000)});
-my $before = $node->spared_rows;
-interrupt(
-	$node->session,
-	'UPDATE leaf SET n = (SELECT held()) WHERE id = 1',
+interrupt('UPDATE leaf SET n = (SELECT held()) WHERE id = 1',
 	'ALTER TABLE leaf SET (toast_tuple_target = 128)');
-is($node->spared_rows - $before, 0, 'a row is judged by the table as heap will see it');
+is($node->spared_rows - $spared_before, 0, 'a row is judged by the table as heap will see it');
 
 # No constraint is added for a hash partition, so pgoutput hears nothing.
 set_up('WITH (MODULUS 1, REMAINDER 0)');

@@ -26,12 +26,7 @@
 typedef struct CachedTable
 {
 	Oid table;
-	enum
-	{
-		TABLE_UNPUBLISHED,
-		TABLE_MAY_BE_SENT,
-		TABLE_IS_ANCESTOR /* the entries of its partitions depend on it */
-	} state;
+	bool may_be_sent;
 } CachedTable;
 
 static HTAB *cache = NULL;
@@ -54,16 +49,14 @@ reset_cache(void)
 	cache = NULL;
 }
 
+/* A partition is also invalidated when an ancestor is attached or moved. */
 static void
 relation_changed(Datum arg, Oid relation)
 {
-	const CachedTable *entry =
-		cache ? hash_search(cache, &relation, HASH_FIND, NULL) : NULL;
-
 	invalidations++;
-	if (!OidIsValid(relation) || (entry && entry->state == TABLE_IS_ANCESTOR))
+	if (!OidIsValid(relation))
 		reset_cache();
-	else if (entry != NULL)
+	else if (cache != NULL)
 		hash_search(cache, &relation, HASH_REMOVE, NULL);
 }
 
@@ -112,13 +105,17 @@ lineage_of(Oid table)
 								NIL);
 }
 
-/* The routes are those that pgoutput's get_rel_sync_entry() follows. */
-static Oid
-publication_of_lineage(List *lineage)
+/*
+ * One of the publications that the table is in, or InvalidOid.  The routes are
+ * those that pgoutput's get_rel_sync_entry() follows.
+ */
+Oid
+toggle_publication_of(Oid table)
 {
 	Oid publication;
 	ListCell *cell;
 
+	watch_catalogs();
 	while (!for_all_tables_is_valid)
 	{
 		uint64 before = invalidations;
@@ -128,7 +125,7 @@ publication_of_lineage(List *lineage)
 	}
 
 	publication = for_all_tables;
-	foreach(cell, lineage)
+	foreach(cell, lineage_of(table))
 	{
 		if (!OidIsValid(publication))
 			publication = first_of(GetRelationPublications(lfirst_oid(cell)));
@@ -144,64 +141,37 @@ publication_of_lineage(List *lineage)
  * first transaction, but need not invalidate the partition until its last.
  * pgoutput goes on sending the partition's rows meanwhile.
  */
-static bool
-lineage_is_being_detached(List *lineage)
-{
-	return get_rel_relispartition(llast_oid(lineage));
-}
-
-/* One of the publications that the table is in, or InvalidOid. */
-Oid
-toggle_publication_of(Oid table)
-{
-	watch_catalogs();
-	return publication_of_lineage(lineage_of(table));
-}
-
 bool
 toggle_is_being_detached(Oid table)
 {
-	return lineage_is_being_detached(lineage_of(table));
-}
-
-static CachedTable *
-enter(Oid table)
-{
-	HASHCTL options = {.keysize = sizeof(Oid),
-					   .entrysize = sizeof(CachedTable)};
-
-	if (cache == NULL)
-		cache = hash_create("logical_toggle publications", 64, &options,
-							HASH_ELEM | HASH_BLOBS);
-	return hash_search(cache, &table, HASH_ENTER, NULL);
+	return get_rel_relispartition(llast_oid(lineage_of(table)));
 }
 
 /* Put a table in the cache.  This may accept invalidations. */
 void
 toggle_look_up_table(Oid table)
 {
-	List *lineage;
 	bool may_be_sent;
 	uint64 before;
-	ListCell *cell;
+	HASHCTL options = {.keysize = sizeof(Oid),
+					   .entrysize = sizeof(CachedTable)};
 
 	if (cache != NULL && hash_search(cache, &table, HASH_FIND, NULL) != NULL)
 		return;
 
-	watch_catalogs();
 	do
 	{
 		CHECK_FOR_INTERRUPTS();
 		before = invalidations;
-		lineage = lineage_of(table);
-		may_be_sent = OidIsValid(publication_of_lineage(lineage)) ||
-					  lineage_is_being_detached(lineage);
+		may_be_sent = OidIsValid(toggle_publication_of(table)) ||
+					  toggle_is_being_detached(table);
 	} while (invalidations != before);
 
-	for_each_from(cell, lineage, 1)
-		enter(lfirst_oid(cell))->state = TABLE_IS_ANCESTOR;
-	enter(table)->state = may_be_sent ? TABLE_MAY_BE_SENT : TABLE_UNPUBLISHED;
-	list_free(lineage);
+	if (cache == NULL)
+		cache = hash_create("logical_toggle publications", 64, &options,
+							HASH_ELEM | HASH_BLOBS);
+	((CachedTable *) hash_search(cache, &table, HASH_ENTER, NULL))
+		->may_be_sent = may_be_sent;
 }
 
 /* The same for those that toggle_is_known_unpublished() has not found. */
@@ -225,7 +195,7 @@ toggle_is_known_unpublished(Oid table)
 		cache ? hash_search(cache, &table, HASH_FIND, NULL) : NULL;
 
 	if (entry != NULL)
-		return entry->state == TABLE_UNPUBLISHED;
+		return !entry->may_be_sent;
 
 	for (int i = 0; i < nmissed; i++)
 	{
