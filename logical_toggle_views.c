@@ -74,7 +74,7 @@ logical_toggle_status(PG_FUNCTION_ARGS)
 	int level;
 
 	toggle_require_preloading();
-	reasons = toggle_reasons(toggle_read_requests());
+	reasons = toggle_reasons_to_show();
 	foreach(cell, reasons)
 		requested |= toggle_is_unnamed_request(lfirst(cell));
 	level = toggle_announced_level();
@@ -132,7 +132,7 @@ logical_toggle_get_reasons(PG_FUNCTION_ARGS)
 	if (toggle_configured_level() == WAL_LEVEL_MINIMAL)
 		PG_RETURN_VOID();
 
-	foreach(cell, toggle_reasons(toggle_read_requests()))
+	foreach(cell, toggle_reasons_to_show())
 		add_reason_row((ReturnSetInfo *) fcinfo->resultinfo, lfirst(cell));
 	PG_RETURN_VOID();
 }

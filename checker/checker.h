@@ -234,6 +234,7 @@ extern bool request_is_stored(const Node *node);
 extern void set_automatic(bool automatic);
 extern void turn(bool on);
 extern void expect_refusal(void);
+extern bool waits_for_standbys(void);
 extern void await_agreement(const Slot *slot);
 
 /* race.c */

@@ -102,8 +102,6 @@ create_slot(const Plan *plan, Slot *slot)
 	race_end_late();
 	pool_wake();
 
-	if (plan->on_standby)
-		await_feedback(true);
 	if (plan->tries_disable)
 		expect_refusal();
 }
@@ -173,9 +171,10 @@ go_off(const Plan *plan)
 	{
 		Wait wait = wait_for("decoding to go off by itself");
 
-		while (level_is_on(primary))
+		while (level_is_on(primary) && !waits_for_standbys())
 			keep_waiting(&wait);
-		how = OFF_AUTOMATIC;
+		if (!level_is_on(primary))
+			how = OFF_AUTOMATIC;
 	}
 
 	/*

@@ -67,6 +67,15 @@ expect_refusal(void)
 	count(OFF_REFUSED);
 }
 
+/* After a crash or a promotion, the primary may stay on for minutes. */
+bool
+waits_for_standbys(void)
+{
+	return sql(
+		primary->control,
+		"SELECT count(*) > 0 FROM logical_toggle_reasons WHERE kind = 'wait'");
+}
+
 /* In automatic mode, a primary shows "logical" whatever the level is. */
 static bool
 setting_says(const Node *node, bool on)
@@ -95,8 +104,8 @@ disagreement(const Node *node, bool requested, bool on)
 }
 
 /*
- * With no help but our queries, both servers must come to the level that the
- * stored request and the slot, if any, call for.
+ * Both servers must come to the level that the stored request and the slot, if
+ * any, call for.  They get no help unless the primary waits for standbys.
  */
 void
 await_agreement(const Slot *slot)
@@ -116,6 +125,8 @@ await_agreement(const Slot *slot)
 		{
 			snprintf(what, sizeof(what), "%s on the %s to agree with \"%s\"",
 					 part, i == 0 ? "primary" : "standby", on ? "on" : "off");
+			if (!on && waits_for_standbys())
+				turn(false);
 			keep_waiting(&wait);
 		}
 

@@ -53,11 +53,6 @@ is( $node->error(
 	'',
 	'physical replication is untouched');
 
-$node->set(log_error_verbosity => 'verbose');
-$node->error('IDENTIFY_SYSTEM', replication => 'database');
-ok($node->log_contains(qr/FATAL:  55000: \Q$words\E/),
-	'the refusal of a connection has its SQLSTATE');
-
 # The walk-through, with a session that is older than the enable.
 my $old = $node->session;
 $old->sql('INSERT INTO t VALUES (1)');

@@ -123,10 +123,10 @@ for my $auto (qw(off on))
 		qr/42501/,
 		'in SQL too');
 	is($node->status('changed_lsn'), $changed, 'and the level never moved');
-	like(
-		$node->error('IDENTIFY_SYSTEM', replication => 'database'),
-		$auto eq 'on' ? qr/^$/ : qr/logical decoding is off/,
-		'a login that passes is subject to the level');
+	is( $node->error('IDENTIFY_SYSTEM', replication => 'database')
+		  . ($node->status('changed_lsn') eq $changed ? 'off' : 'on'),
+		$auto,
+		'a login that passes turns decoding on only in automatic mode');
 }
 
 for my $version (140000, 200000)

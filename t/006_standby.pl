@@ -38,6 +38,8 @@ like(
 	qr/55000: .*not preloaded/,
 	'and the functions that it received say what is missing');
 $_->stop for $cascade, $stock;
+$standby->drop_slot('cascaded');
+$primary->drop_slot('stock');
 
 my $create = q{SELECT pg_create_logical_replication_slot('s', 'logical_toggle')};
 if ($primary->major < 16)
@@ -151,8 +153,8 @@ $standby->drop_slot('s');
 
 # Catalog conflicts are core's business, and it must still notice them.
 $primary->enable;
-$standby->set(hot_standby_feedback => 'off');
 $standby->create_standby_slot($primary, 's');
+$standby->set(hot_standby_feedback => 'off');
 $primary->wait_for_slot('standby', 'catalog_xmin IS NULL AND xmin IS NULL');
 $primary->sql('CREATE TABLE gone (); DROP TABLE gone; VACUUM pg_class');
 $primary->sql('DELETE FROM t');

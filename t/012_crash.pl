@@ -76,6 +76,7 @@ while (my ($point, $reach) = splice @points, 0, 2)
 		$node->wait_for_log(qr/ready to accept connections/, $log_start);
 		@held = ();
 
+		$node->sql('SELECT end_standby_wait(), make_look_due()');
 		$node->settled_level;
 		$standby->catch_up($node);
 		is_deeply(

@@ -120,6 +120,7 @@ toggle_announce_replica(List *requests, bool force)
 	if (reasons == NIL)
 	{
 		announce(WAL_LEVEL_REPLICA);
+		toggle_expect_standbys(false);
 		toggle_leave_xact_uncounted();
 		toggle_control->writers_may_lower = true;
 	}

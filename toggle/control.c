@@ -71,6 +71,7 @@ initialize_control(void)
 	toggle_control->configured_level = toggle_level_setting;
 	pg_atomic_init_u64(&toggle_control->last_look, 0);
 	pg_atomic_init_u64(&toggle_control->unneeded_since, 0);
+	pg_atomic_init_u64(&toggle_control->standby_wait_ends, 0);
 	pg_atomic_init_u64(&toggle_control->unchecked_before, 0);
 	toggle_control->lock = &GetNamedLWLockTranche(CONTROL_NAME)->lock;
 	toggle_control->on_since = GetCurrentTimestamp();

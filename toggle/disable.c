@@ -198,8 +198,10 @@ drop_logical_slots(Disable *call)
 
 		LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
 		SpinLockAcquire(&slot->mutex);
-		logical =
-			slot->in_use && SlotIsLogical(slot) && !slot_is_placeholder(slot);
+
+		/* The creator of an unfinished slot may be waiting for our lock. */
+		logical = slot->in_use && SlotIsLogical(slot) &&
+				  !slot_is_placeholder(slot) && !slot_is_unfinished(slot);
 		data = slot->data;
 		SpinLockRelease(&slot->mutex);
 		LWLockRelease(ReplicationSlotControlLock);
@@ -221,7 +223,7 @@ drop_logical_slots(Disable *call)
 static void
 disable(Disable *call)
 {
-	/* Should this statement go on to create a slot, it is like one from C. */
+	/* Should this statement go on to create a slot, it asks for a new hold. */
 	toggle_release_creation_hold();
 
 	toggle_begin_transition(&call->task);

@@ -55,7 +55,7 @@ at_transaction_event(XactEvent event, void *arg)
 	Assert(!TransactionIdIsValid(MyProc->xid));
 	toggle_restore_level();
 	toggle_forget_sparing();
-	toggle_release_creation_hold();
+	toggle_forget_creation();
 	toggle_forget_uncommitted_request(TopSubTransactionId);
 }
 

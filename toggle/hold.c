@@ -1,38 +1,59 @@
 /*-------------------------------------------------------------------------
  *
  * hold.c
- *	  Holds, which keep decoding on for a process that may create a slot.
+ *	  Admitting new slots, and the holds that keep decoding on for them.
  *
  * A hold is granted only while "logical" is announced, and keeps it so.  A
  * slot made under one therefore starts after the announcement, which is what
  * copies of it rely on, here and on standbys.
  *
- * This is also where slots are refused while decoding is off.  That is
- * policy, not safety: a slot made from C is safe by the rule in lower.c.
+ * A process asks for its hold early: as a replication connection logs in, or
+ * as a call that creates a slot is set up.  While decoding is off it goes on
+ * without one, since it may never create the slot.  If it does, it asks again
+ * as the new slot looks for its starting point.  A refusal then drops the
+ * slot, and a hold moves its start past the announcement.
+ *
+ * Refusing is policy, not safety: a slot made from C is safe by the rule in
+ * lower.c.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+#include "access/xlog_internal.h"
 #include "catalog/objectaccess.h"
 #include "commands/event_trigger.h"
+#include "libpq/libpq.h"
 #include "miscadmin.h"
+#include "replication/decode.h"
+#include "replication/walreceiver.h"
 #include "replication/walsender.h"
 #include "storage/ipc.h"
 #include "storage/proc.h"
+#include "storage/standby.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "compat.h"
 #include "toggle/internal.h"
 
+#define STANDBYS_CAN_DECODE (PG_VERSION_NUM >= 160000)
+
 static emit_log_hook_type next_emit_log;
 static object_access_hook_type next_object_access;
+static const PQcommMethods *next_comm;
+static RmgrData next_xlog;
+static RmgrData next_standby;
 
 static ToggleReason *my_hold = NULL;
+
+/* Has this transaction set up a call of pg_create_logical_replication_slot? */
+static bool may_create_slot = false;
 
 /*
  * Take the hold if the level is "logical" and no transition could be about to
@@ -114,13 +135,22 @@ toggle_release_creation_hold(void)
 		release_hold(0, 0);
 }
 
-static void
-refuse(int level, const char *what, const char *hint)
+/* Call as any transaction ends. */
+void
+toggle_forget_creation(void)
 {
-	ereport(level, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg_internal(DECODING_IS_OFF),
-			errdetail("Cannot %s while logical decoding is off.", what),
-			errhint("%s", hint));
+	may_create_slot = false;
+	toggle_release_creation_hold();
+}
+
+/* This one lasts until the process exits. */
+static void
+take_connection_hold(void)
+{
+	/* A login trigger may have called for a slot. */
+	toggle_release_creation_hold();
+	if (take_hold(REASON_CONNECTION, application_name))
+		before_shmem_exit(release_hold, 0);
 }
 
 /*
@@ -134,17 +164,189 @@ refuse(int level, const char *what, const char *hint)
 void
 toggle_hold_for_connection(void)
 {
-	if (!am_db_walsender || proc_exit_inprogress ||
-		(my_hold != NULL && my_hold->kind == REASON_CONNECTION) ||
+	static bool logged_in = false;
+
+	if (!am_db_walsender || logged_in || proc_exit_inprogress ||
 		(IsInitProcessingMode() && login_triggers_follow()))
 		return;
 
-	/* A trigger may have called for a slot. */
-	toggle_release_creation_hold();
-	if (!take_hold(REASON_CONNECTION, application_name))
-		refuse(FATAL, "accept a logical replication connection",
-			   "Call logical_toggle_enable() first.");
-	before_shmem_exit(release_hold, 0);
+	logged_in = true;
+	if (toggle_is_on() || toggle_reason_turns_on(REASON_CONNECTION))
+		take_connection_hold();
+}
+
+/* Is this process creating a slot, by SQL or by the replication protocol? */
+static bool
+is_creating_slot(void)
+{
+	const ReplicationSlot *slot = MyReplicationSlot;
+
+	return (may_create_slot || am_db_walsender) && slot != NULL &&
+		   slot_is_unfinished(slot) && !slot_is_synchronized(slot);
+}
+
+/*
+ * Drop the new slot before a refusal.  Core would keep it if a procedural
+ * language caught the error.  "ctx" is NULL where that cannot happen.
+ */
+static void
+abandon_slot(LogicalDecodingContext *ctx)
+{
+	if (ctx == NULL)
+		return;
+
+	FreeDecodingContext(ctx);
+	SpinLockAcquire(&MyReplicationSlot->mutex);
+	MyReplicationSlot->data.persistency = RS_EPHEMERAL;
+	SpinLockRelease(&MyReplicationSlot->mutex);
+	ReplicationSlotRelease();
+}
+
+static void
+refuse_while_off(void)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg_internal(DECODING_IS_OFF),
+		errdetail(
+			"Cannot create a logical replication slot while logical decoding is off."),
+		errhint("Call logical_toggle_enable() first."));
+}
+
+/*
+ * A stock standby at "replica" allows no slots, so we may refuse those that
+ * would be lost.  At "logical" we may not.
+ */
+static bool
+primary_must_know(void)
+{
+	return RecoveryInProgress() &&
+		   toggle_configured_level() < WAL_LEVEL_LOGICAL;
+}
+
+/* While decoding is off, or before 16, core has a better reason to give. */
+static void
+refuse_if_primary_cannot_know(LogicalDecodingContext *ctx)
+{
+	StringInfoData names;
+	List *missing;
+	ListCell *cell;
+
+	if (!STANDBYS_CAN_DECODE || !primary_must_know() || !toggle_is_on() ||
+		(missing = toggle_missing_feedback_settings()) == NIL)
+		return;
+
+	abandon_slot(ctx);
+	initStringInfo(&names);
+	foreach(cell, missing)
+		appendStringInfo(&names, "%s%s", names.len ? ", " : "",
+						 (const char *) lfirst(cell));
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg(
+			"cannot create a logical replication slot on a standby that does not report its slots to the primary"),
+		errdetail(
+			"The primary could turn logical decoding off, which would invalidate the slot."),
+		errhint("Set these on the standby and reload: %s.", names.data));
+}
+
+/* On a standby, wait until the primary knows that there are logical slots. */
+static void
+tell_primary(LogicalDecodingContext *ctx)
+{
+	if (!RecoveryInProgress() || toggle_missing_feedback_settings() != NIL ||
+		toggle_report_slots(wal_receiver_timeout, primary_must_know()) ||
+		!primary_must_know())
+		return;
+
+	abandon_slot(ctx);
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg("could not report the logical replication slot to the primary"),
+		errdetail("No answer came within wal_receiver_timeout."),
+		errhint(
+			"Check that this standby is streaming and that its configuration files have no errors."));
+}
+
+/* Returns whether it was granted.  A walsender may be in no transaction. */
+static bool
+take_late_hold(void)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	bool own_transaction = !IsTransactionState();
+
+	if (own_transaction)
+		StartTransactionCommand();
+	if (am_db_walsender)
+		take_connection_hold();
+	else
+		(void) take_hold(REASON_CREATION, "");
+	if (own_transaction)
+		CommitTransactionCommand();
+
+	/* Core builds the slot's snapshot only for a process that has none. */
+	InvalidateCatalogSnapshot();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = owner;
+	return my_hold != NULL;
+}
+
+/* Have the new slot start here, as core would if it were created now. */
+static void
+move_start(ReplicationSlot *slot)
+{
+	XLogRecPtr start = GetXLogInsertRecPtr();
+
+	SpinLockAcquire(&slot->mutex);
+	slot->data.restart_lsn = start;
+	SpinLockRelease(&slot->mutex);
+	ReplicationSlotsComputeRequiredLSN();
+	XLogFlush(LogStandbySnapshot());
+}
+
+/*
+ * Only the records of these two resource managers give a new slot its
+ * snapshot.  Until it has one, it ignores all others.
+ */
+static void
+decode(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
+{
+	const RmgrData *next =
+		XLogRecGetRmid(buf->record) == RM_XLOG_ID ? &next_xlog : &next_standby;
+
+	if (likely(!is_creating_slot()))
+	{
+		next->rm_decode(ctx, buf);
+		return;
+	}
+
+	refuse_if_primary_cannot_know(ctx);
+	if (my_hold == NULL)
+	{
+		if (!take_late_hold())
+		{
+			abandon_slot(ctx);
+			refuse_while_off();
+		}
+		if (!RecoveryInProgress())
+			move_start(ctx->slot);
+	}
+	if (buf->origptr < ctx->slot->data.restart_lsn)
+		return;
+
+	next->rm_decode(ctx, buf);
+	if (DecodingContextReady(ctx))
+		tell_primary(ctx);
+}
+
+/* A walsender calls this before it waits for WAL, which may take long. */
+static int
+flush_if_writable(void)
+{
+	if (unlikely(is_creating_slot()))
+		refuse_if_primary_cannot_know(NULL);
+	return next_comm->flush_if_writable();
 }
 
 /* Core turns other roles away.  They must not move or pin the level. */
@@ -164,10 +366,9 @@ reads_logical_slot(Oid function)
 }
 
 static bool
-creates_logical_slot(Oid function)
+copies_logical_slot(Oid function)
 {
-	return function == F_PG_CREATE_LOGICAL_REPLICATION_SLOT ||
-		   function == F_PG_COPY_LOGICAL_REPLICATION_SLOT_NAME_NAME ||
+	return function == F_PG_COPY_LOGICAL_REPLICATION_SLOT_NAME_NAME ||
 		   function == F_PG_COPY_LOGICAL_REPLICATION_SLOT_NAME_NAME_BOOL ||
 		   function == F_PG_COPY_LOGICAL_REPLICATION_SLOT_NAME_NAME_BOOL_NAME;
 }
@@ -183,12 +384,22 @@ object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_id,
 	if (access != OAT_FUNCTION_EXECUTE)
 		return;
 
-	if (creates_logical_slot(object_id) && may_use_slots(GetUserId()))
+	if (object_id == F_PG_CREATE_LOGICAL_REPLICATION_SLOT &&
+		may_use_slots(GetUserId()))
 	{
+		/* On a standby, the slot may have no record to decode for long. */
+		refuse_if_primary_cannot_know(NULL);
+		(void) take_hold(REASON_CREATION, "");
+		may_create_slot = true;
+	}
+	else if (copies_logical_slot(object_id) && may_use_slots(GetUserId()))
+	{
+		/* A copy decodes nothing, so there is no later chance. */
+		refuse_if_primary_cannot_know(NULL);
 		if (!take_hold(REASON_CREATION, ""))
-			refuse(
-				ERROR, "create a logical replication slot",
-				"Call logical_toggle_enable() first, in a statement of its own.");
+			refuse_while_off();
+		if (STANDBYS_CAN_DECODE && toggle_is_on())
+			tell_primary(NULL);
 	}
 	else if (!reads_logical_slot(object_id))
 		return;
@@ -216,6 +427,20 @@ emit_log(ErrorData *error)
 void
 toggle_hold_init(void)
 {
+	static PQcommMethods comm;
+
+	toggle_feedback_init();
+
+	next_xlog = RmgrTable[RM_XLOG_ID];
+	next_standby = RmgrTable[RM_STANDBY_ID];
+	RmgrTable[RM_XLOG_ID].rm_decode = decode;
+	RmgrTable[RM_STANDBY_ID].rm_decode = decode;
+
+	next_comm = PqCommMethods;
+	comm = *next_comm;
+	comm.flush_if_writable = flush_if_writable;
+	PqCommMethods = &comm;
+
 	next_emit_log = emit_log_hook;
 	emit_log_hook = emit_log;
 	next_object_access = object_access_hook;

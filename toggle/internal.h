@@ -80,12 +80,16 @@ typedef struct ToggleControl
 	volatile int configured_level;
 	volatile bool level_was_reloaded;
 	bool has_foreign_wal; /* started as or from a standby, or from a backup? */
+	bool was_standby;
 
 	/* When a process last compared the level with what is wanted. */
 	pg_atomic_uint64 last_look;
 
 	/* Since when nothing has been seen to need decoding, or 0. */
 	pg_atomic_uint64 unneeded_since;
+
+	/* For reasons.c: until when standbys may report their slots, or 0. */
+	pg_atomic_uint64 standby_wait_ends;
 
 	/* Until replay.c has checked the slots that start before this, or 0. */
 	pg_atomic_uint64 unchecked_before;
@@ -121,6 +125,11 @@ typedef struct ToggleControl
 
 #define slot_uses_pgoutput(slot)                                              \
 	(strncmp(NameStr((slot)->data.plugin), "pgoutput", NAMEDATALEN) == 0)
+
+/* Is a logical slot still being created? */
+#define slot_is_unfinished(slot)                                              \
+	(SlotIsLogical(slot) && (slot)->data.persistency != RS_PERSISTENT &&      \
+	 XLogRecPtrIsInvalid((slot)->data.confirmed_flush))
 
 #define toggle_is_on() (toggle_announced_level() == WAL_LEVEL_LOGICAL)
 
@@ -176,6 +185,7 @@ extern void toggle_remember_requests(List *requests, bool known);
 extern bool toggle_reason_turns_on(ToggleReasonKind kind);
 extern const char *toggle_reason_as_cause(ToggleReasonKind kind);
 extern List *toggle_despite_force(List *reasons);
+extern void toggle_expect_standbys(bool expect);
 extern bool toggle_off_is_due(List *reasons);
 extern void toggle_restart_off_delay(void);
 extern char *toggle_describe_reasons(List *reasons);
@@ -217,10 +227,16 @@ extern void toggle_keep_house(void (*work)(void));
 /* settle.c */
 extern void toggle_look_at_level(void);
 
+/* feedback.c */
+extern void toggle_feedback_init(void);
+extern List *toggle_missing_feedback_settings(void);
+extern bool toggle_report_slots(int timeout_ms, bool wait_for_connection);
+
 /* hold.c */
 extern void toggle_hold_init(void);
 extern void toggle_hold_for_connection(void);
 extern void toggle_release_creation_hold(void);
+extern void toggle_forget_creation(void);
 
 /* replay.c */
 extern void toggle_replay_init(void);

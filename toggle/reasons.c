@@ -7,6 +7,9 @@
  * toggle_reasons() finds something, and everything that is said about a reason
  * comes from the table below.
  *
+ * The wait for standbys is in the table only to be shown.  It puts off going
+ * off by itself, and stands in nobody's way.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -17,6 +20,12 @@
 
 #include "compat.h"
 #include "toggle/internal.h"
+
+/* Long enough for a switchover to point the standbys at their new primary. */
+#define STANDBY_WAIT_USECS (5 * USECS_PER_MINUTE)
+
+/* In standby_wait_ends, until the first look after recovery starts the wait */
+#define STANDBY_WAIT_IS_DUE PG_UINT64_MAX
 
 typedef struct ReasonClass
 {
@@ -82,6 +91,13 @@ describe_creation(const ToggleReason *reason)
 					reason->pid);
 }
 
+static char *
+describe_wait(const ToggleReason *reason)
+{
+	return psprintf("waiting until %s for standbys to report logical slots",
+					timestamptz_to_str(reason->expires_at));
+}
+
 /* clang-format off */
 static const ReasonClass classes[REASON_KINDS] = {
 	[REASON_REQUEST] = {
@@ -107,7 +123,9 @@ static const ReasonClass classes[REASON_KINDS] = {
 	[REASON_CREATION] = {
 		"creation", TURNS_ON_IN_AUTOMATIC_MODE, KEEPS_ON_ALWAYS, describe_creation,
 		"logical_toggle.auto_enable",
-		"Wait for the transactions to end."}};
+		"Wait for the transactions to end."},
+	[REASON_WAIT] = {
+		"wait", TURNS_ON_NEVER, KEEPS_ON_UNLESS_FORCED, describe_wait}};
 /* clang-format on */
 
 const char *
@@ -150,6 +168,7 @@ add_slot(List *reasons, ReplicationSlot *slot)
 {
 	ToggleReason reason = {0};
 	bool serves_standby_slots;
+	bool unfinished;
 
 	Assert(LWLockHeldByMe(ReplicationSlotControlLock));
 
@@ -160,6 +179,7 @@ add_slot(List *reasons, ReplicationSlot *slot)
 	reason.pid = SlotIsLogical(slot) ? slot_owner(slot) : 0;
 	reason.ends_with_pid = slot->data.persistency != RS_PERSISTENT;
 	reason.restart_lsn = slot->data.restart_lsn;
+	unfinished = slot_is_unfinished(slot);
 
 	/* Standby feedback carries a catalog_xmin only for logical slots. */
 	serves_standby_slots = SlotIsPhysical(slot) &&
@@ -167,6 +187,9 @@ add_slot(List *reasons, ReplicationSlot *slot)
 						   TransactionIdIsValid(slot->data.catalog_xmin);
 	SpinLockRelease(&slot->mutex);
 
+	/* It must turn nothing on, as hold.c may be about to refuse it. */
+	if (unfinished && !toggle_is_on())
+		return reasons;
 	if (toggle_slot_needs_decoding(slot) || serves_standby_slots)
 		return add_reason(reasons, &reason);
 	return reasons;
@@ -218,6 +241,73 @@ toggle_reasons(List *requests)
 	return reasons;
 }
 
+/*
+ * Say whether decoding was on when recovery ended, so that standbys can have
+ * valid slots.  Going off ends the wait for them.
+ */
+void
+toggle_expect_standbys(bool expect)
+{
+	pg_atomic_write_u64(&toggle_control->standby_wait_ends,
+						expect ? STANDBY_WAIT_IS_DUE : 0);
+}
+
+static bool
+has_physical_slot(void)
+{
+	bool found = false;
+
+	LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
+	for (int i = 0; i < max_replication_slots; i++)
+	{
+		const ReplicationSlot *slot =
+			&ReplicationSlotCtl->replication_slots[i];
+
+		found |= slot->in_use && SlotIsPhysical(slot) &&
+				 slot->data.persistency == RS_PERSISTENT;
+	}
+	LWLockRelease(ReplicationSlotControlLock);
+	return found;
+}
+
+/*
+ * When the wait for standbys ends, or 0 if there is none.  A server that has
+ * just left recovery has heard from no standby yet.  If it was one itself, it
+ * does not even know whether others will follow it.
+ */
+static TimestampTz
+standby_wait_ends(void)
+{
+	pg_atomic_uint64 *shared = &toggle_control->standby_wait_ends;
+	uint64 due = STANDBY_WAIT_IS_DUE;
+	TimestampTz now;
+	TimestampTz ends;
+
+	if (pg_atomic_read_u64(shared) == 0 || RecoveryInProgress())
+		return 0;
+
+	now = GetCurrentTimestamp();
+	(void) pg_atomic_compare_exchange_u64(shared, &due,
+										  now + STANDBY_WAIT_USECS);
+	ends = pg_atomic_read_u64(shared);
+	return now < ends && (toggle_control->was_standby || has_physical_slot()) ?
+			   ends :
+			   0;
+}
+
+/* All reasons or, if there is none, the wait for standbys. */
+List *
+toggle_reasons_to_show(void)
+{
+	List *reasons = toggle_reasons(toggle_read_requests());
+	ToggleReason wait = {.kind = REASON_WAIT,
+						 .expires_at = standby_wait_ends()};
+
+	if (reasons == NIL && wait.expires_at != 0)
+		return add_reason(NIL, &wait);
+	return reasons;
+}
+
 /* Takes those that yield to force out of the list. */
 List *
 toggle_despite_force(List *reasons)
@@ -248,6 +338,7 @@ toggle_restart_off_delay(void)
 bool
 toggle_off_is_due(List *reasons)
 {
+	bool waits_for_standbys = standby_wait_ends() != 0;
 	uint64 since = 0;
 	TimestampTz now;
 
@@ -261,8 +352,9 @@ toggle_off_is_due(List *reasons)
 	if (pg_atomic_compare_exchange_u64(&toggle_control->unneeded_since, &since,
 									   now))
 		since = now;
-	return toggle_off_delay == 0 ||
-		   TimestampDifferenceExceeds(since, now, toggle_off_delay);
+	return !waits_for_standbys &&
+		   (toggle_off_delay == 0 ||
+			TimestampDifferenceExceeds(since, now, toggle_off_delay));
 }
 
 char *

@@ -161,6 +161,7 @@ end_of_redo(void)
 	if (core.rm_cleanup)
 		core.rm_cleanup();
 	toggle_note_end_of_recovery();
+	toggle_expect_standbys(toggle_is_on());
 
 	/* A reload long ago is no reason to skip off_delay now. */
 	toggle_control->level_was_reloaded = false;
@@ -195,6 +196,7 @@ static void
 note_start(void)
 {
 	const ControlFileData *file;
+	bool restores;
 
 	next_shmem_startup();
 	if (IsUnderPostmaster)
@@ -202,11 +204,13 @@ note_start(void)
 
 	/* A standby whose signal file was removed has replayed such WAL too. */
 	file = toggle_control_file;
-	toggle_control->has_foreign_wal =
-		file->state == DB_SHUTDOWNED_IN_RECOVERY ||
-		file->state == DB_IN_ARCHIVE_RECOVERY ||
+	restores = access(RECOVERY_SIGNAL_FILE, F_OK) == 0;
+	toggle_control->was_standby =
 		access(STANDBY_SIGNAL_FILE, F_OK) == 0 ||
-		access(RECOVERY_SIGNAL_FILE, F_OK) == 0;
+		(!restores && (file->state == DB_SHUTDOWNED_IN_RECOVERY ||
+					   file->state == DB_IN_ARCHIVE_RECOVERY));
+	toggle_control->has_foreign_wal = toggle_control->was_standby || restores;
+	toggle_expect_standbys(toggle_is_on());
 
 	/* With nothing to replay, the checkpoint is the last record. */
 	if (replaying_unannounced_wal())

@@ -25,6 +25,7 @@ typedef enum ToggleReasonKind
 	REASON_STANDBY,	   /* a physical slot with a catalog_xmin */
 	REASON_CONNECTION, /* the hold of a logical replication connection */
 	REASON_CREATION,   /* the hold of a transaction that creates a slot */
+	REASON_WAIT, /* standbys may have slots that they have yet to report */
 	REASON_KINDS
 } ToggleReasonKind;
 
@@ -78,6 +79,7 @@ extern const char *toggle_why_not_spared(Relation table);
 extern List *toggle_read_requests(void);
 extern bool toggle_is_unnamed_request(const ToggleReason *reason);
 extern List *toggle_reasons(List *requests);
+extern List *toggle_reasons_to_show(void);
 extern const char *toggle_reason_kind_name(ToggleReasonKind kind);
 extern char *toggle_describe_reason(const ToggleReason *reason);
 

@@ -25,6 +25,7 @@
 #include "storage/shmem.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
 #include "compat.h"
@@ -40,6 +41,7 @@ PG_FUNCTION_INFO_V1(acquire_slot);
 PG_FUNCTION_INFO_V1(invalidate_unsaved);
 PG_FUNCTION_INFO_V1(fill_lock_table);
 PG_FUNCTION_INFO_V1(make_look_due);
+PG_FUNCTION_INFO_V1(end_standby_wait);
 PG_FUNCTION_INFO_V1(commit_without_database);
 PG_FUNCTION_INFO_V1(run_for_one_row);
 PG_FUNCTION_INFO_V1(hold_lwlock);
@@ -169,15 +171,28 @@ fill_lock_table(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+static ToggleControl *
+find_control(void)
+{
+	bool found;
+
+	return ShmemInitStruct("logical_toggle", toggle_control_size(), &found);
+}
+
 /* Have the next commit of any process look at the level. */
 Datum
 make_look_due(PG_FUNCTION_ARGS)
 {
-	bool found;
-	ToggleControl *control =
-		ShmemInitStruct("logical_toggle", toggle_control_size(), &found);
+	pg_atomic_write_u64(&find_control()->last_look, 0);
+	PG_RETURN_VOID();
+}
 
-	pg_atomic_write_u64(&control->last_look, 0);
+/* Let the minutes pass for which a server waits to hear from standbys. */
+Datum
+end_standby_wait(PG_FUNCTION_ARGS)
+{
+	pg_atomic_write_u64(&find_control()->standby_wait_ends,
+						GetCurrentTimestamp());
 	PG_RETURN_VOID();
 }
 

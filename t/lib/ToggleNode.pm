@@ -111,6 +111,7 @@ sub primary
 		CREATE FUNCTION invalidate_unsaved(name) RETURNS void AS $helper;
 		CREATE FUNCTION fill_lock_table(int) RETURNS void AS $helper;
 		CREATE FUNCTION make_look_due() RETURNS void AS $helper;
+		CREATE FUNCTION end_standby_wait() RETURNS void AS $helper;
 		CREATE FUNCTION commit_without_database() RETURNS void AS $helper;
 		CREATE FUNCTION run_for_one_row(text) RETURNS void AS $helper;
 		CREATE FUNCTION hold_lwlock(text) RETURNS void AS $helper;
