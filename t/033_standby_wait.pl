@@ -50,7 +50,10 @@ $old->settles_at('replica', 'until the time is up');
 
 crash_while_on();
 is($old->disable . $old->level, 'treplica', 'a disable does not wait');
-$old->sql(q{SELECT logical_toggle_enable('brief', '1 ms')});
+$old->sql(q{SELECT logical_toggle_enable('brief')});
+$old->create_slot('s');
+$old->sql(q{SELECT logical_toggle_release('brief')});
+$old->drop_slot('s');
 $old->settles_at('replica', 'and going off ends the wait');
 
 crash_while_on();
