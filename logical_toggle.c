@@ -76,7 +76,8 @@ refuse_at(int level, const char *verb)
 				   toggle_level_name(level)),
 			level == WAL_LEVEL_MINIMAL ?
 				errhint("Set wal_level = replica and restart the server.") :
-				errhint(CONFIGURE_REPLICA));
+				errhint(CONFIGURE_REPLICA
+						" Then call this again, to remove any request."));
 }
 
 /* Newer minor releases load only the output plugins that the DBA lists. */
@@ -120,9 +121,7 @@ logical_toggle_enable(PG_FUNCTION_ARGS)
 	require_running_primary();
 	refuse_at(WAL_LEVEL_MINIMAL, "enable");
 
-	/* Disable is refused at "logical", so nothing could remove the request. */
-	changed =
-		toggle_configured_level() == WAL_LEVEL_REPLICA && toggle_enable("", 0);
+	changed = toggle_enable("", 0);
 	notice_if_plugin_is_not_allowed();
 	PG_RETURN_BOOL(changed);
 }

@@ -140,10 +140,6 @@ is($node->settled_level, 'replica', 'which waits for the reload');
 $node->sql('SELECT pg_reload_conf()');
 $node->settles_at('logical', 'ALTER SYSTEM and a reload turn decoding on');
 
-is($node->enable, 'f', 'at a configured "logical", enable does nothing');
-is($node->status('enabled, configured_wal_level'), 'f|logical', 'and stores nothing');
-like($node->error("SELECT logical_toggle_disable($_)"), qr/55000/, "disable($_) fails")
-  for '', 'true, true';
 like($node->status('kept_on_by'), qr/wal_level/, 'status gives the setting as a reason');
 
 $node->set('logical_toggle.off_delay' => '1h');
@@ -196,8 +192,11 @@ $node->settles_at('replica', 'the level falls when the slot goes');
 
 # Requests outlast the setting.
 {
-	$node->enable;
 	reload_at($node, 'logical');
+	is($node->enable . $node->enable, 'tf', 'at a configured "logical", enable stores its request');
+	like($node->error("SELECT logical_toggle_disable($_)"),
+		qr/55000.*HINT: .*reload.* call this again/s, "disable($_) fails, and says how to remove it")
+	  for '', 'true, true';
 	$node->sql(q{SELECT logical_toggle_enable('team')});
 
 	my $offset = -s $node->logfile;
@@ -208,7 +207,7 @@ $node->settles_at('replica', 'the level falls when the slot goes');
 		'a reload down logs the request that it waits for');
 	$node->sql(q{SELECT logical_toggle_release('team')});
 	is($node->status('enabled, effective_wal_level'),
-		't|logical', 'the unnamed request has lasted through both reloads');
+		't|logical', 'the unnamed request keeps decoding on after the reload');
 	is($node->disable . $node->level, 'treplica', 'the level falls with the last one');
 }
 
