@@ -32,6 +32,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "compat.h"
 #include "toggle/internal.h"
 
 #define UNNAMED_PROVIDER "logical_toggle"
@@ -191,6 +192,27 @@ toggle_read_requests(void)
 	return toggle_peek_at_requests(&requests) ? requests : scan_catalog();
 }
 
+/* Pass the end of the commit record of a change, or 0 until that is known. */
+void
+toggle_note_requests_lsn(XLogRecPtr lsn)
+{
+	LWLockAcquire(toggle_control->lock, LW_EXCLUSIVE);
+	toggle_control->requests_lsn = lsn;
+	LWLockRelease(toggle_control->lock);
+}
+
+/* A flushed position in WAL by which a standby has the committed requests. */
+XLogRecPtr
+toggle_requests_lsn(void)
+{
+	XLogRecPtr lsn;
+
+	LWLockAcquire(toggle_control->lock, LW_SHARED);
+	lsn = toggle_control->requests_lsn;
+	LWLockRelease(toggle_control->lock);
+	return XLogRecPtrIsInvalid(lsn) ? GetFlushRecPtr(NULL) : lsn;
+}
+
 /* Write or delete the row of a request. */
 void
 toggle_store_request(const ToggleReason *request, bool present)
@@ -201,6 +223,10 @@ toggle_store_request(const ToggleReason *request, bool present)
 			psprintf(NAMED_PROVIDER "%s", NameStr(request->name));
 
 	Assert(OidIsValid(MyDatabaseId));
+
+	/* For toggle_requests_lsn(), even at synchronous_commit = off */
+	ForceSyncCommit();
+	toggle_note_requests_lsn(InvalidXLogRecPtr);
 
 	PushActiveSnapshot(GetTransactionSnapshot());
 	SetSecurityLabel(&request_object, provider,

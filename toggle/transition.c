@@ -10,7 +10,9 @@
  */
 #include "postgres.h"
 
+#include "replication/syncrep.h"
 #include "utils/builtins.h"
+#include "utils/timeout.h"
 #include "utils/timestamp.h"
 
 #include "toggle/internal.h"
@@ -34,6 +36,36 @@ toggle_run(ToggleTask *task)
 {
 	if (toggle_request_is_uncommitted() || !toggle_run_in_worker(task))
 		toggle_perform(task, false);
+}
+
+/*
+ * End the transition of an enable, a release or a disable, and then wait for
+ * synchronous standbys as a commit of this session would.  A call that changed
+ * nothing waits too, since the call that made the change may have given up.
+ */
+void
+toggle_end_call(void)
+{
+	toggle_end_transition();
+
+	/* A timeout that has been put off must strike while we can explain. */
+	CHECK_FOR_INTERRUPTS();
+
+	/* A change that had no worker is waited for by our own commit. */
+	if (toggle_request_is_uncommitted())
+		return;
+
+	HOLD_INTERRUPTS();
+	SyncRepWaitForLSN(toggle_requests_lsn(), true);
+	RESUME_INTERRUPTS();
+
+	/*
+	 * Core turns a cancel of that wait into a warning.  A statement timeout
+	 * never ends a commit's wait, so it must not pass for success here.
+	 */
+	if (get_timeout_indicator(STATEMENT_TIMEOUT, false))
+		InterruptPending = QueryCancelPending = true;
+	CHECK_FOR_INTERRUPTS();
 }
 
 /*
@@ -83,10 +115,7 @@ call(ToggleTaskKind kind, const char *function, const char *request,
 	{
 		toggle_begin_transition(task);
 		toggle_run(task);
-		toggle_end_transition();
-
-		/* A timeout that has been put off must strike while we can explain. */
-		CHECK_FOR_INTERRUPTS();
+		toggle_end_call();
 	}
 	PG_CATCH();
 	{

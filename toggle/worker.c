@@ -15,6 +15,8 @@
  */
 #include "postgres.h"
 
+#include <dlfcn.h>
+
 #include "access/xact.h"
 #include "catalog/pg_database.h"
 #include "mb/pg_wchar.h"
@@ -54,9 +56,11 @@ start_worker_transaction(Oid database, const char *activity)
 
 	SetConfigOption("lock_timeout", WORKER_LOCK_TIMEOUT, PGC_SUSET,
 					PGC_S_OVERRIDE);
-	SetConfigOption("synchronous_commit", "local", PGC_SUSET, PGC_S_OVERRIDE);
 	SetConfigOption("default_transaction_isolation", "read committed",
 					PGC_SUSET, PGC_S_OVERRIDE);
+
+	/* The caller waits for standbys, once it has let go of the lock. */
+	SetConfigOption("synchronous_commit", "local", PGC_SUSET, PGC_S_OVERRIDE);
 	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid,
 											  BGWORKER_BYPASS_ALLOWCONN);
 
@@ -81,6 +85,8 @@ logical_toggle_task_main(Datum database)
 		start_worker_transaction(DatumGetObjectId(database),
 								 toggle_control->task.cause);
 		toggle_perform(&toggle_control->task, true);
+		if (toggle_control->task.request_changed)
+			toggle_note_requests_lsn(XactLastCommitEnd);
 	}
 	PG_CATCH();
 	{
@@ -111,6 +117,29 @@ logical_toggle_settle_main(Datum unused)
 	CommitTransactionCommand();
 }
 
+/*
+ * Name this library by the path that it was loaded from, since
+ * dynamic_library_path may not lead there.  "$libdir/" would not do from 18,
+ * which strips it.  Before 17 a path may be too long for the field.
+ */
+static void
+set_library_name(BackgroundWorker *worker)
+{
+	const size_t size = sizeof(worker->bgw_library_name);
+	const char *name = "logical_toggle";
+	Dl_info library;
+
+	if (dladdr(logical_toggle_task_main, &library) != 0)
+	{
+		if (strlen(library.dli_fname) < size)
+			name = library.dli_fname;
+		else if (path_is_prefix_of_path(pkglib_path, library.dli_fname))
+			name =
+				psprintf("$libdir%s", library.dli_fname + strlen(pkglib_path));
+	}
+	strlcpy(worker->bgw_library_name, name, size);
+}
+
 static bool
 start_worker(const char *function, Oid database,
 			 BackgroundWorkerHandle **handle)
@@ -122,10 +151,10 @@ start_worker(const char *function, Oid database,
 								   BGWORKER_BACKEND_DATABASE_CONNECTION,
 							   .bgw_start_time = BgWorkerStart_ConsistentState,
 							   .bgw_restart_time = BGW_NEVER_RESTART,
-							   .bgw_library_name = "logical_toggle",
 							   .bgw_main_arg = ObjectIdGetDatum(database),
 							   .bgw_notify_pid = handle ? MyProcPid : 0};
 
+	set_library_name(&worker);
 	strlcpy(worker.bgw_function_name, function, BGW_MAXLEN);
 	return RegisterDynamicBackgroundWorker(&worker, handle);
 }
