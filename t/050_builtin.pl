@@ -50,6 +50,9 @@ is($node->sql($state), 'logical|0', 'which goes with its release');
 $node->sql(q{SELECT logical_toggle_enable('a', '1 ms')});
 ok($node->poll_query_until('postgres', $state, 'logical|0'), 'or its expiry');
 
+is($node->error('ALTER SYSTEM SET shared_preload_libraries = pg_stat_statements; ALTER SYSTEM RESET ALL'),
+	'', 'a slot does not need the library to stay preloaded');
+
 $node->create_slot($_) for qw(two three);
 like($node->error('SELECT logical_toggle_enable()'), qr/53400: all replication slots/, 'enable needs a free slot');
 is($node->status('enabled'), 'f', 'and stores nothing without one');

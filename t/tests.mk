@@ -28,6 +28,20 @@ t/helper/%.so: t/helper/%.c
 	$(MKDIR_P) $(@D)
 	$(CC) $(CFLAGS) -fvisibility=default $(CPPFLAGS) $(LDFLAGS) $(LDFLAGS_SL) -shared -o $@ $<
 
+# The library, as if built against headers in which one struct is larger.  Each
+# macro turns a field into several.  Only the check at start gets to see that.
+ifneq (,$(filter toggle/assumptions.o,$(OBJS)))
+TEST_LIBS += $(patsubst %,t/helper/larger_%.so,ReplicationSlot PGPROC ControlFileData)
+endif
+t/helper/larger_ReplicationSlot.so: FIELD = active_cv
+t/helper/larger_PGPROC.so: FIELD = lockGroupLink
+t/helper/larger_ControlFileData.so: FIELD = nameDataLen
+
+t/helper/larger_%.so: toggle/assumptions.c $(filter-out toggle/assumptions.o,$(OBJS))
+	$(MKDIR_P) $(@D)
+	$(CC) $(CFLAGS) $(CFLAGS_SL) $(CPPFLAGS) '-D$(FIELD)=$(FIELD), more[16]' \
+		$(LDFLAGS) $(LDFLAGS_SL) -shared -o $@ $^
+
 installcheck: installcheck-tap
 
 installcheck-tap: not-root $(TEST_LIBS)

@@ -14,12 +14,14 @@
 void
 toggle_hooks_init(void)
 {
+	toggle_check_assumptions();
 	toggle_find_control_file();
 	if (toggle_configured_level() == WAL_LEVEL_MINIMAL)
 		return;
 
 	toggle_slots_init();
 	toggle_level_init();
+	toggle_preload_init();
 	toggle_reload_init();
 	toggle_replay_init();
 	toggle_reader_init();

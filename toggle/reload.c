@@ -67,28 +67,6 @@ assign_level(int level, void *extra)
 	}
 }
 
-/* The level that the configuration files alone would give. */
-static int
-level_in_files(void)
-{
-	ConfigVariable *first = NULL;
-	ConfigVariable *last = NULL;
-	int level = setting->boot_val;
-
-	/* Core has read both already, and complained if need be. */
-	(void) ParseConfigFile(ConfigFileName, false, NULL, 0, 0, DEBUG1, &first,
-						   &last);
-	(void) ParseConfigFile(PG_AUTOCONF_FILENAME, false, NULL, 0, 0, DEBUG1,
-						   &first, &last);
-	for (const ConfigVariable *line = first; line != NULL; line = line->next)
-	{
-		if (line->name != NULL && pg_strcasecmp(line->name, "wal_level") == 0)
-			(void) config_enum_lookup_by_name(setting, line->value, &level);
-	}
-	FreeConfigVariables(first);
-	return level;
-}
-
 void
 toggle_reload_init(void)
 {
@@ -104,7 +82,7 @@ toggle_reload_init(void)
 	 */
 	if (setting->gen.source != PGC_S_ARGV)
 		return;
-	if (level_in_files() == toggle_level_setting)
+	if (toggle_level_in_files(NULL) == toggle_level_setting)
 		setting->gen.source = setting->gen.reset_source = PGC_S_FILE;
 	else
 		ereport(
