@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * compat.h
- *	  Differences between the supported major versions of PostgreSQL.
+ *	  Differences between the supported versions of PostgreSQL.
  *
  *-------------------------------------------------------------------------
  */
@@ -14,6 +14,7 @@
 
 #include <signal.h>
 
+#include "access/htup_details.h"
 #include "access/xlogreader.h"
 #include "catalog/pg_proc_d.h"
 #include "fmgr.h"
@@ -26,6 +27,15 @@
 #define SQL_FUNCTION(name)                                                    \
 	extern PGDLLEXPORT Datum name(PG_FUNCTION_ARGS);                          \
 	PG_FUNCTION_INFO_V1(name)
+
+/*
+ * From 15.20 and its peers, the inline heap_getattr() calls this function,
+ * which older minor releases lack.  It does so only for a kind of tuple that
+ * those never make, so the symbol can be left unresolved there.
+ */
+#ifdef HEAP_IS_DATUM
+#pragma weak heap_datum_check
+#endif
 
 /* From 19 core switches the level, and toggle/builtin.c says what we add. */
 #if PG_VERSION_NUM >= 190000
