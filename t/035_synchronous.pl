@@ -63,24 +63,34 @@ is($node->sql($requests), 'd -', 'a waiting caller can be ended, and its request
 like($node->error(q{SET statement_timeout = '1s'; SELECT logical_toggle_enable('d')}),
 	qr/ERROR:  57014: .*statement timeout/, 'a statement timeout is an error');
 
-# With no worker slot, the change is in the caller's transaction.
-$node->append_conf('postgresql.conf', 'max_worker_processes = 0');
+$node->append_conf('postgresql.conf',
+	"max_worker_processes = 1\nmax_logical_replication_workers = 0\nwal_writer_delay = 10s");
 $node->restart;
 $caller = $node->session;
 like(cancelled(waiting($caller, q{enable('d')})), qr/^f .*$warning/, 'a repeat waits after a restart too');
-is($caller->sql(q{BEGIN; SELECT logical_toggle_enable('e')}), 't', 'a call with no worker does not wait');
-like(cancelled($caller->start('COMMIT;')->wait_for_event('SyncRep')), $warning, 'since its commit does');
 
+waiting($caller, q{enable('e')});
 $standby->start;
-$node->sql(q{SELECT logical_toggle_enable('e')});
+is($caller->finish, 't', 'the wait ends when the standby is back');
+
+# With no worker slot free, the change is in the caller's transaction.
+my $hog = $node->session;
+my $parallel = $node->major >= 16 ? 'debug_parallel_query' : 'force_parallel_mode';
+$node->wait_until(q{SELECT count(*) = 0 FROM pg_stat_activity WHERE backend_type = 'logical_toggle worker'});
+$hog->start("SET $parallel = on; SELECT pg_sleep(1000);");
+$node->wait_until(q{SELECT count(*) = 1 FROM pg_stat_activity WHERE backend_type = 'parallel worker'});
+$standby->catch_up($node);
 $standby->stop;
-$node->sql(q{SET synchronous_commit = off; SELECT logical_toggle_enable('f')});
-waiting($caller, q{enable('f')});
+
+$caller->sql(q{SET synchronous_commit = off; SELECT logical_toggle_enable('f'); RESET synchronous_commit});
+like(cancelled(waiting($caller, q{enable('f')})), qr/^f .*$warning/, 'a repeat waits for such a change too');
+is($caller->sql(q{BEGIN; SELECT logical_toggle_enable('g')}), 't', 'a call that makes one does not wait');
+$caller->start('COMMIT;')->wait_for_event('SyncRep');
 $standby->start;
-is($caller->finish, 'f', 'the wait ends when the standby is back');
+$caller->finish;
 
 $node->stop('immediate');
 $standby->promote;
-is($standby->sql($requests), 'd e f -', 'and a failover keeps the requests');
+is($standby->sql($requests), 'd e f g -', 'and a failover keeps the requests');
 
 done_testing();

@@ -52,36 +52,36 @@ $node->enable;
 $node->sql(q{SELECT pg_create_physical_replication_slot('physical')});
 my $session = $node->session;
 $session->sql(q{SELECT pg_create_logical_replication_slot('brief', 'pgoutput', true)});
-accepted("$set = pg_stat_statements", 'removal, with only a physical and a temporary slot');
+accepted("$set = plpgsql", 'removal, with only a physical and a temporary slot');
 is(complaints(), 0, 'nor does a reload complain');
 alter('RESET ALL');
 undef $session;
 
 $node->create_slot('s');
 refused($_, $_)
-  for "$set = 'pg_stat_statements'", "$set TO ''",
-  q{SET "Shared_Preload_Libraries" = pg_stat_statements},
-  "$set = 'pg_stat_statements, logical_toggle'", "$set = 'Logical_Toggle'",
+  for "$set = 'plpgsql'", "$set TO ''",
+  q{SET "Shared_Preload_Libraries" = plpgsql},
+  "$set = 'plpgsql, logical_toggle'", "$set = 'Logical_Toggle'",
   "$set = my_logical_toggle, 'logical_toggle/other'";
 $node->sql('CREATE ROLE plain');
 like($node->error("SET ROLE plain; ALTER SYSTEM $set = ''"), qr/42501/, "core's own refusals come first");
 
 for my $list (
-	'pg_stat_statements ,  LOGICAL_TOGGLE', q{"logical_toggle", 'pg_stat_statements'},
+	'plpgsql ,  LOGICAL_TOGGLE', q{"logical_toggle", 'plpgsql'},
 	q{'$libdir/logical_toggle'}, q{'logical_toggle.so'}, "'$libdir//logical_toggle.so'")
 {
 	accepted("$set = $list", $list);
 	$node->restart;
-	refused("$set = pg_stat_statements", 'removal, after a start with that');
+	refused("$set = plpgsql", 'removal, after a start with that');
 }
 
 my @resets = ('RESET shared_preload_libraries', "$set TO DEFAULT", 'RESET ALL');
 for my $reset (@resets)
 {
-	in_file(q{' pg_stat_statements , "$libdir/logical_toggle" '});
+	in_file(q{' plpgsql , "$libdir/logical_toggle" '});
 	accepted($reset, "$reset, if postgresql.conf has the library");
 	alter("$set = logical_toggle");
-	in_file('pg_stat_statements');
+	in_file('plpgsql');
 	refused($reset, "$reset, if not");
 }
 
@@ -89,7 +89,7 @@ is(complaints(), 0, 'a reload is silent while postgresql.auto.conf has the libra
 in_file('logical_toggle');
 alter('RESET ALL');
 $node->adjust_conf('postgresql.conf', 'wal_level', undef);
-for my $list ('pg_stat_statements', q{'logical_toggle,'}, undef)
+for my $list ('plpgsql', q{'logical_toggle,'}, undef)
 {
 	in_file($list);
 	is(complaints(), 1, 'a reload logs once that the library is gone: ' . ($list // 'no line'));
@@ -112,18 +112,18 @@ start_with('shared_preload_libraries=logical_toggle');
 accepted('RESET ALL', 'anything, with the library on the command line');
 in_file('logical_toggle');
 start_with('wal_level=logical');
-accepted("$set = pg_stat_statements", 'removal, with "logical" on the command line');
+accepted("$set = plpgsql", 'removal, with "logical" on the command line');
 alter('RESET ALL');
 $node->stop;
 $node->start;
 
 $node->outrun_slots;
 ok($node->slot_is_invalid('s'), 'the slot is invalidated');
-refused("$set = pg_stat_statements", 'removal, which that slot would not survive either');
+refused("$set = plpgsql", 'removal, which that slot would not survive either');
 
 # The way out, and back into the trap from the other side.
 alter(q{SET wal_level = 'LOGICAL'});
-accepted("$set = pg_stat_statements", 'removal at wal_level = logical');
+accepted("$set = plpgsql", 'removal at wal_level = logical');
 is(complaints(), 0, 'which a reload takes in silence');
 refused($_, "then $_") for 'SET wal_level = replica', 'SET wal_level = hot_standby', 'RESET wal_level';
 $node->restart;

@@ -50,7 +50,7 @@ is($node->sql($state), 'logical|0', 'which goes with its release');
 $node->sql(q{SELECT logical_toggle_enable('a', '1 ms')});
 ok($node->poll_query_until('postgres', $state, 'logical|0'), 'or its expiry');
 
-is($node->error('ALTER SYSTEM SET shared_preload_libraries = pg_stat_statements; ALTER SYSTEM RESET ALL'),
+is($node->error('ALTER SYSTEM SET shared_preload_libraries = plpgsql; ALTER SYSTEM RESET ALL'),
 	'', 'a slot does not need the library to stay preloaded');
 
 $node->create_slot($_) for qw(two three);
