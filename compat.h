@@ -98,15 +98,20 @@ find_setting(const char *name)
 #endif
 }
 
-/* Can RelationGetIndexAttrBitmap() answer from the relcache entry alone? */
-#if PG_VERSION_NUM >= 160000
-#define index_bitmaps_are_valid(table) ((table)->rd_attrsvalid)
+#define STANDBYS_CAN_DECODE (PG_VERSION_NUM >= 160000)
+
+#if PG_VERSION_NUM >= 170000
+#define lock_is_held_by_me(tag, mode) LockHeldByMe(tag, mode, false)
 #else
-#define index_bitmaps_are_valid(table) ((table)->rd_indexattr != NULL)
+#define lock_is_held_by_me LockHeldByMe
 #endif
-#define index_attributes_are_loaded(table)                                    \
-	(index_bitmaps_are_valid(table) || !(table)->rd_rel->relhasindex ||       \
-	 ((table)->rd_indexvalid && (table)->rd_indexlist == NIL))
+
+/* As a checkpoint does.  A failure is only logged. */
+#if PG_VERSION_NUM >= 170000
+#define save_dirty_slots() CheckPointReplicationSlots(false)
+#else
+#define save_dirty_slots() CheckPointReplicationSlots()
+#endif
 
 /* What a table's tuple_update() reports about its indexes */
 #if PG_VERSION_NUM >= 160000
@@ -122,8 +127,7 @@ find_setting(const char *name)
 #define record_file_number(record)                                            \
 	(XLogRecGetBlock(record, 0)->rlocator.relNumber)
 
-/* The file that an xl_smgr_create or an xl_heap_new_cid names. */
-#define created_file_number(xlrec) ((xlrec)->rlocator.relNumber)
+/* The file that an xl_heap_new_cid names. */
 #define new_cid_file_number(xlrec) ((xlrec)->target_locator.relNumber)
 
 #define slot_is_invalidated(slot) ((slot)->data.invalidated != RS_INVAL_NONE)
@@ -138,7 +142,6 @@ find_setting(const char *name)
 
 #define record_database(record) (XLogRecGetBlock(record, 0)->rnode.dbNode)
 #define record_file_number(record) (XLogRecGetBlock(record, 0)->rnode.relNode)
-#define created_file_number(xlrec) ((xlrec)->rnode.relNode)
 #define new_cid_file_number(xlrec) ((xlrec)->target_node.relNode)
 
 /* Core goes by restart_lsn, but a new slot has none either. */

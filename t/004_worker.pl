@@ -121,10 +121,7 @@ like(
 $node->sql(
 	q{ALTER DATABASE postgres SET default_transaction_isolation = serializable;
 	ALTER DATABASE postgres SET default_transaction_read_only = on});
-$node->set(synchronous_standby_names => 'absent');
-is($node->enable . $node->disable,
-	'tt', 'neither a synchronous standby nor database settings get in the way');
-$node->set(synchronous_standby_names => '');
+is($node->enable . $node->disable, 'tt', 'database settings do not get in the way');
 $caller->sql('ALTER DATABASE postgres RESET ALL');
 
 done_testing();

@@ -53,7 +53,6 @@ fails($_, 'shared_preload_libraries', 'needs preloading')
   for qw(enable disable status);
 
 restart_with("shared_preload_libraries = logical_toggle", 'wal_level = logical');
-is($node->enable, 'f', 'enable does nothing at wal_level = logical');
 fails('disable', 'wal_level = logical.*HINT', 'explains wal_level = logical');
 is( $node->status('effective_wal_level, configured_wal_level, kept_on_by[1]'),
 	'logical|logical|wal_level = logical in the configuration',

@@ -297,6 +297,7 @@ SKIP:
 }
 
 $standby{replica}->promote;
+$standby{replica}->sql('SELECT end_standby_wait()');
 $standby{replica}->settles_at('replica', 'promoted at "replica", a standby goes off');
 reload_at($standby{replica}, 'logical');
 $standby{replica}->settles_at('logical', 'and follows its own reloads');

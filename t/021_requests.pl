@@ -185,6 +185,8 @@ is($standby->settled_level, 'logical', 'a request keeps a promoted standby on');
 is($standby->sql(q{SELECT logical_toggle_release('b'); SHOW wal_level}),
 	"t\nreplica", 'until it is released there');
 $standby->stop;
+$node->wait_for_slot('standby', 'NOT active');
+$node->drop_slot('standby');
 
 request('b', '500 ms');
 $node->crash;

@@ -240,10 +240,7 @@ disable(Disable *call)
 	}
 
 	toggle_run(&call->task);
-	toggle_end_transition();
-
-	/* A timeout that has been put off must strike while we can explain. */
-	CHECK_FOR_INTERRUPTS();
+	toggle_end_call();
 }
 
 /* In the form that toggle_rethrow() takes. */

@@ -32,13 +32,6 @@
 #include "compat.h"
 #include "toggle/internal.h"
 
-/* As a checkpoint does.  A failure is only logged. */
-#if PG_VERSION_NUM >= 170000
-#define save_dirty_slots() CheckPointReplicationSlots(false)
-#else
-#define save_dirty_slots() CheckPointReplicationSlots()
-#endif
-
 #define POLL_INTERVAL_MS 2
 #define SIGNAL_INTERVAL_MS 1000
 

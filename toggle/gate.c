@@ -54,12 +54,6 @@
 #include "compat.h"
 #include "toggle/internal.h"
 
-#if PG_VERSION_NUM >= 170000
-#define lock_is_held_by_me(tag, mode) LockHeldByMe(tag, mode, false)
-#else
-#define lock_is_held_by_me LockHeldByMe
-#endif
-
 /* In shared memory.  It starts at 1, and goes up under a closed gate. */
 static pg_atomic_uint64 *closings;
 

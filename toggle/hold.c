@@ -42,8 +42,6 @@
 #include "compat.h"
 #include "toggle/internal.h"
 
-#define STANDBYS_CAN_DECODE (PG_VERSION_NUM >= 160000)
-
 static emit_log_hook_type next_emit_log;
 static object_access_hook_type next_object_access;
 static const PQcommMethods *next_comm;

@@ -110,6 +110,9 @@ typedef struct ToggleControl
 	ToggleStats stats;	  /* but for the backends' counts, and this spell on */
 	TimestampTz on_since; /* meaningless while off */
 
+	/* The end of the commit that last changed the requests, or 0 if unknown */
+	XLogRecPtr requests_lsn;
+
 	/* A copy of the stored requests, as the last transition left them. */
 	bool requests_are_known;
 	int nrequests;
@@ -180,6 +183,8 @@ extern bool toggle_has_expired(const ToggleReason *request);
 extern bool toggle_recall_requests(List **requests);
 extern bool toggle_peek_at_requests(List **requests);
 extern void toggle_remember_requests(List *requests, bool known);
+extern void toggle_note_requests_lsn(XLogRecPtr lsn);
+extern XLogRecPtr toggle_requests_lsn(void);
 
 /* reasons.c */
 extern bool toggle_reason_turns_on(ToggleReasonKind kind);
@@ -219,6 +224,7 @@ extern bool toggle_start_settle_worker(void);
 /* transition.c */
 extern ToggleTask toggle_make_task(ToggleTaskKind kind, const char *why);
 extern void toggle_run(ToggleTask *task);
+extern void toggle_end_call(void);
 extern void toggle_rethrow(const ToggleTask *task, const char *effects);
 
 /* housekeeping.c */
@@ -241,6 +247,13 @@ extern void toggle_forget_creation(void);
 /* replay.c */
 extern void toggle_replay_init(void);
 extern void toggle_check_slots_after_start(void);
+
+/* assumptions.c */
+extern void toggle_check_assumptions(void);
+
+/* preload.c */
+extern void toggle_preload_init(void);
+extern int toggle_level_in_files(VariableSetStmt *alter_system);
 
 /* reload.c, reader.c, statement.c and events.c, for hooks.c */
 extern void toggle_reload_init(void);
