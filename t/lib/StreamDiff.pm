@@ -1,0 +1,238 @@
+# Compares what two runs of a SlotRead have returned.
+#
+# They must agree in every byte, unless the read streams.  Where blocks begin
+# and end is then the server's choice.  With it go which transactions are
+# streamed at all, what is sent of work that is later rolled back, and how often
+# a table is described.  Such streams must agree once they are assembled as a
+# subscriber would do it.
+package StreamDiff;
+
+use strict;
+use warnings FATAL => 'all';
+
+use List::Util qw(any first max);
+
+# An event has the form of a message.
+sub event { return $_[0] . "\0" x 8 . $_[1]; }
+
+my $NO_LSN = "\0" x 8;
+
+# Deliver a transaction, which is a list of [subtransaction, LSN, data].  Each
+# row gets the description of its table that is in force.
+sub deliver
+{
+	my ($state, $changes, $end) = @_;
+	my @events;
+
+	for my $change (@$changes)
+	{
+		my (undef, $lsn, $data) = @$change;
+
+		if ($data =~ /^([RY])(....)/s)
+		{
+			$state->{$1}{$2} = substr $data, 5;
+		}
+		elsif ($data =~ /^([IUD])(....)/s)
+		{
+			push @events, event($lsn, $1 . substr($data, 5) . ' in ' . ($state->{R}{$2} // '?'));
+		}
+		elsif ($data =~ /^T/)
+		{
+			my (undef, $flags, @tables) = unpack 'x N a (a4)*', $data;
+
+			push @events, event($lsn, join ' ', "T$flags", map { $state->{R}{$_} // '?' } @tables);
+		}
+		else
+		{
+			# A streamed origin lacks its position.
+			push @events, $data =~ /^O.{8}(.*)/s ? event($NO_LSN, "O$1") : event($lsn, $data);
+		}
+	}
+
+	# pgoutput leaves out an empty transaction only if it has not streamed it.
+	return if $end =~ /^.{16}C/s && !any { !/^.{16}O/s } @events;
+	return (@events, $end);
+}
+
+sub assemble_pgoutput
+{
+	my ($messages, $workload) = @_;
+	my (%state, %open, $xid, $in_block, @events);
+
+	for my $message (@$messages)
+	{
+		my ($lsn, $type, $body) = unpack 'a8 x8 a a*', $message;
+
+		if ($type =~ /[IUDTRYMO]/)
+		{
+			my $subxid = $in_block && $type ne 'O' ? substr $body, 0, 4, '' : '';
+
+			if (defined $xid) { push @{ $open{$xid} }, [ $subxid, $lsn, $type . $body ]; }
+			else { push @events, event($lsn, $type . $body); }
+			next;
+		}
+		$in_block = $type eq 'S';
+		if ($type =~ /[SBb]/)
+		{
+			$xid = substr $body, { S => 0, B => 16, b => 24 }->{$type}, 4;
+			next;
+		}
+		if ($type eq 'A')
+		{
+			my ($top, $subxid) = unpack 'a4 a4', $body;
+			my $changes = $open{$top} // [];
+			my $from = $top eq $subxid ? 0 : first { $changes->[$_][0] eq $subxid } 0 .. $#$changes;
+
+			splice @$changes, $from if defined $from;
+		}
+		elsif ($type =~ /[CcPp]/)
+		{
+			$xid = substr $body, 0, 4, '' if $type eq 'c';
+			$xid = substr $body, 25, 4 if $type eq 'p';
+
+			my $changes = delete $open{$xid} // [];
+
+			# Core stops sending a transaction once it notices the rollback.
+			@$changes = grep { $_->[2] =~ /^[RY]/ } @$changes
+			  if uc $type eq 'P' && $workload->was_rolled_back(unpack 'x29 Z*', $body);
+			$body .= $xid if uc $type eq 'C';
+			push @events, deliver(\%state, $changes, event($lsn, uc($type) . $body));
+		}
+		elsif ($type ne 'E')
+		{
+			push @events, event($lsn, $type . $body);
+		}
+		undef $xid;
+	}
+	return @events;
+}
+
+# Of a streamed change, test_decoding gives only the LSN and the top XID.  So
+# it takes the workload to tell which changes an abort has taken back.
+sub assemble_text
+{
+	my ($messages, $workload) = @_;
+	my (%open, $xid, @events);
+
+	for my $message (@$messages)
+	{
+		my ($lsn, $text) = unpack 'a8 x8 a*', $message;
+
+		if ($text =~ /^(?:BEGIN|opening a streamed block for transaction TXN) (\d+)/)
+		{
+			$xid = $1;
+		}
+		elsif ($text =~ /^(?:table |streaming |message: transactional: 1)/)
+		{
+			# A logical message has the LSN of its end.
+			my $within = unpack('Q>', $lsn) - ($text =~ /^(?:streaming )?message/ ? 1 : 0);
+
+			push @{ $open{$xid} }, event($lsn, 'change') unless $workload->was_undone($within);
+		}
+		elsif ($text =~ /^(?:COMMIT|committing streamed transaction TXN) (\d+)/)
+		{
+			my $changes = delete $open{$1};
+
+			push @events, @$changes, event($lsn, "COMMIT $1") if $changes;
+		}
+		elsif ($text =~ /^(?:PREPARE TRANSACTION|preparing streamed transaction TXN) (.*txid (\d+))/)
+		{
+			push @events, @{ delete $open{$2} // [] }, event($lsn, "PREPARE $1");
+		}
+		elsif ($text !~ /^(?:closing a|aborting) streamed/)
+		{
+			push @events, event($lsn, $text);
+		}
+	}
+	return @events;
+}
+
+sub assemble
+{
+	my ($read, $messages, $workload) = @_;
+
+	return $read->is_pgoutput
+	  ? assemble_pgoutput($messages, $workload)
+	  : assemble_text($messages, $workload);
+}
+
+# An event of pgoutput without its LSNs, XID and time.
+sub without_identity
+{
+	my ($event) = @_;
+	my %fixed_part = (P => 29, K => 29, r => 37, M => 9);
+	my ($type, $body) = unpack 'x16 a a*', $event;
+
+	return event($NO_LSN, $type . ($type eq 'C' ? '' : substr $body, $fixed_part{$type} // 0));
+}
+
+sub show
+{
+	my ($message, $offset) = @_;
+
+	return 'nothing more' unless defined $message;
+
+	my ($high, $low, $other, $data) = unpack 'N N H16 a*', $message;
+	my $from = max(0, $offset - 16 - 60);
+
+	$data = substr($data, 0, 1) . '...' . substr($data, $from) if $from;
+	return sprintf '%X/%X (%s) %s', $high, $low, $other =~ s/^0+(?=.)//r,
+	  substr($data, 0, 160) =~ s/([^ -~])/sprintf '\\x%02x', ord $1/ger;
+}
+
+# Returns an empty string if two lists are equal.
+sub first_difference
+{
+	my ($what, $ours, $stock) = @_;
+	my $i = first { ($ours->[$_] // '') ne ($stock->[$_] // '') } 0 .. max($#$ours, $#$stock);
+
+	return '' unless defined $i;
+
+	# The first byte that differs
+	my $offset = (($ours->[$i] // '') ^ ($stock->[$i] // '')) =~ /[^\0]/ ? $-[0] : 0;
+
+	return sprintf "%s %d, of %d and %d:\n  after: %s\n   ours: %s\n  stock: %s", $what, $i + 1,
+	  scalar @$ours, scalar @$stock, $i ? show($ours->[ $i - 1 ], 0) : 'the start',
+	  map { show($_->[$i], $offset) } $ours, $stock;
+}
+
+# Takes "read", and for each of "ours" and "stock" the "parts" that it returned
+# and the "workload" that it read.  If those are twins, only the order and the
+# contents of their changes can agree.  Returns the first difference, or an
+# empty string.
+sub difference
+{
+	my (%params) = @_;
+	my ($read, @sides) = @params{qw(read ours stock)};
+	my $twins = $sides[0]{workload} != $sides[1]{workload};
+
+	for my $i (0 .. max(map { $#{ $_->{parts} } } @sides))
+	{
+		my ($ours, $stock) = map { $_->{parts}[$i] } @sides;
+		my $where = 'connection ' . ($i + 1);
+		my @errors = map { $_->{error} || 'no error' } $ours, $stock;
+		my @gists = map { $twins ? s/(?<= )\d+//gr : $_ } @errors;
+
+		return "$where:\n   ours: $errors[0]\n  stock: $errors[1]" if $gists[0] ne $gists[1];
+
+		my @streams = map { $_->{messages} } $ours, $stock;
+		my $found = first_difference("$where, message", @streams) or next;
+
+		if ($twins || $read->{streaming})
+		{
+			@streams = map { [ assemble($read, $streams[$_], $sides[$_]{workload}) ] } 0, 1;
+			@streams = map { [ map { without_identity($_) } @$_ ] } @streams if $twins;
+			$found = first_difference("$where, assembled message", @streams);
+		}
+		elsif ($read->is_pgoutput)
+		{
+			# Some minor releases send Stream Abort unasked, once memory runs out.
+			@streams = map { [ grep { !/^.{16}A/s } @$_ ] } @streams;
+			$found = first_difference("$where, message", @streams);
+		}
+		return $found if $found;
+	}
+	return '';
+}
+
+1;
