@@ -179,17 +179,27 @@ sub check_seed
 	return;
 }
 
+# Name the seed if the test itself dies.
+sub for_seed
+{
+	my ($seed, $function, $argument) = @_;
+	my $result;
+
+	eval { $result = $function->($argument); 1 } or BAIL_OUT("seed $seed: $@");
+	return $result;
+}
+
 $ours->start;
 $ours->sql('CREATE EXTENSION logical_toggle; SELECT logical_toggle_enable()');
 InterleavedWorkload::create_database($ours, $_) for qw(whole sparing elsewhere);
 
 for (my $from = $first_seed; $from <= $last_seed; $from += $batch_size)
 {
-	my @cases = map { write_seed($_) } $from .. min($from + $batch_size - 1, $last_seed);
+	my @cases = map { for_seed($_, \&write_seed, $_) } $from .. min($from + $batch_size - 1, $last_seed);
 
 	$seen{spared} += $ours->sql('SELECT spared_rows FROM logical_toggle_stats') if $can_spare;
 	clone();
-	check_seed($_) for @cases;
+	for_seed($_->{seed}, \&check_seed, $_) for @cases;
 	$seen{spilled} += $stock->sql('SELECT sum(spill_txns) FROM pg_stat_replication_slots');
 	$stock->stop('immediate');
 	last if $from + $batch_size > $last_seed;

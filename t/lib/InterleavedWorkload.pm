@@ -15,18 +15,20 @@ use WireClient;
 my $MOVES = 130;
 my @PLAIN = qw(t1 t2 t3 t4);
 my @TABLES = (@PLAIN, @PLAIN, qw(parted parted part1));
+my @WRITTEN = (@TABLES, qw(lasting lasting));
 my $COLUMNS = 'id int NOT NULL, n int, note text, mood mood, big text';
 my $LOCK_TIMEOUT = '55P03';
 
-# How a statement may fail when it meets the others' work.  Any other error is
-# a fault of the test or of the server.
-my %EXPECTED = map { $_ => 1 } $LOCK_TIMEOUT,
-  qw(0A000 22012 22023 23505 23514 2BP01 42701 42703 42704 42710 42809 42P01 42P07 42P10 42P16 42P17 55000);
+# Statements often fail as they meet the others' work.  But bad syntax, a wrong
+# transaction state, a lack of resources and an internal error are faults of the
+# test or of the server.
+my $FAULT = qr/^(?:42601|42883|08|25|3B|53|57|58|XX)/;
 
 sub pick { return RandomWorkload::pick(@_); }
 sub between { return $_[0] + int rand($_[1] - $_[0] + 1); }
 
-# Create a database to run workloads in.  "elsewhere" must be among them.
+# Create a database to run workloads in.  "elsewhere" must be among them.  The
+# table "lasting" is always published, and no workload alters it.
 sub create_database
 {
 	my ($node, $name) = @_;
@@ -35,7 +37,8 @@ sub create_database
 	$node->safe_psql(
 		$name, qq{
 		CREATE TYPE mood AS ENUM ('sad', 'glad');
-		CREATE TABLE lasting ($COLUMNS);
+		CREATE TABLE lasting ($COLUMNS, PRIMARY KEY (id));
+		ALTER TABLE lasting ALTER big SET STORAGE EXTERNAL;
 		CREATE PUBLICATION lasting FOR TABLE lasting;
 		SELECT pg_replication_origin_create('from_$name');
 	});
@@ -112,7 +115,7 @@ sub execute
 		to => $self->lsn
 	};
 
-	croak "$error, in: $sql" if $error && !$EXPECTED{ substr $error, 0, 5 };
+	croak "$error, in: $sql" if $error =~ $FAULT;
 	$self->{lsn} = $step->{to};
 	push @{ $self->{steps} }, $step;
 	return $step;
@@ -257,7 +260,7 @@ sub upsert
 	my ($self, $table, $count) = @_;
 
 	return sprintf "INSERT INTO $table (id, n, big) SELECT id, 1, %s
-		FROM (SELECT generate_series(%d, %d) UNION ALL SELECT generate_series(%d, %d)) ids (id)
+		FROM (SELECT generate_series(%d, %d) UNION SELECT generate_series(%d, %d)) ids (id)
 		ON CONFLICT %s",
 	  pick('NULL', 'NULL', toasted()), $self->old_ids($table, $count), $self->new_ids($table, 2),
 	  pick('DO NOTHING', "(id) DO UPDATE SET n = $table.n + 1");
@@ -384,7 +387,7 @@ sub try_to
 sub write_runs
 {
 	my ($self, $name) = @_;
-	my $table = pick(@TABLES);
+	my $table = pick(@WRITTEN);
 
 	$self->begin($name) if rand() < 0.7;
 	for (1 .. between(1, 2))
@@ -396,7 +399,7 @@ sub write_runs
 			sub { $self->run($name, message()) },
 			sub { $self->try_to($name, table_ddl()) },
 			sub { $self->try_to($name, $self->small_write($table)) },
-			sub { $self->run('main', $self->small_write(pick(@TABLES))) })->();
+			sub { $self->run('main', $self->small_write(pick(@WRITTEN))) })->();
 		$self->run($name, $self->insert($table, between(1, 40)));
 	}
 	return;
@@ -502,7 +505,7 @@ sub roll_back_prepared_ddl
 }
 
 my @MOVES = pairmap { ($b) x $a } (
-	50 => sub { $_[0]->try_to($_[1], $_[0]->small_write(pick(@TABLES))) },
+	50 => sub { $_[0]->try_to($_[1], $_[0]->small_write(pick(@WRITTEN))) },
 	8 => \&write_runs,
 	22 => \&change_and_write,
 	8 => sub { $_[0]->run('main', pick(\&identity_ddl, \&publication_ddl)->()) },
@@ -516,7 +519,7 @@ my @MOVES = pairmap { ($b) x $a } (
 	3 => \&use_temporary_table,
 	4 => \&switch_origin,
 	4 => \&write_elsewhere,
-	2 => \&roll_back_across_ddl,
+	1 => \&roll_back_across_ddl,
 	1 => \&roll_back_prepared_ddl);
 
 # ---- A whole history
@@ -534,8 +537,10 @@ sub set_up
 sub play
 {
 	my ($self) = @_;
+	my @moves = map { pick(@MOVES) } 1 .. $MOVES;
 
-	pick(@MOVES)->($self, pick(qw(a b c))) for 1 .. $MOVES;
+	splice @moves, rand @moves, 0, \&roll_back_across_ddl;
+	$_->($self, pick(qw(a b c))) for @moves;
 	$self->commit($_) for sort keys %{ $self->{levels} };
 	$self->resolve while @{ $self->{prepared} };
 	return $self->tear_down;
@@ -572,6 +577,7 @@ sub tear_down
 	my ($self) = @_;
 	my $main = delete $self->{clients}{main};
 
+	$self->{clients}{elsewhere}->sql('TRUNCATE lasting') if $self->{clients}{elsewhere};
 	$_->disconnect for values %{ delete $self->{clients} };
 	$main->sql('INSERT INTO lasting (id) VALUES (0)');
 	$main->sql('DROP PUBLICATION changes, inserts; DROP SCHEMA here, there CASCADE; TRUNCATE lasting');

@@ -46,8 +46,9 @@ sub text_options
 {
 	my ($self) = @_;
 
+	# Before 17, a message may come with no BEGIN if empty transactions are skipped.
 	return (
-		'skip-empty-xacts' => pick(qw(on off)),
+		'skip-empty-xacts' => pick($self->{streaming} ? 'off' : 'on', 'off'),
 		'only-local' => pick(qw(on off off)),
 		'include-rewrites' => pick(qw(on off off)),
 		'stream-changes' => $self->{streaming} ? 'on' : 'off');

@@ -4,13 +4,14 @@
 # and end is then the server's choice.  With it go which transactions are
 # streamed at all, what is sent of work that is later rolled back, and how often
 # a table is described.  Such streams must agree once they are assembled as a
-# subscriber would do it.
+# subscriber would do it.  Beware that stock's rows can depend on the blocks: see
+# beyond_ddl().
 package StreamDiff;
 
 use strict;
 use warnings FATAL => 'all';
 
-use List::Util qw(any first max);
+use List::Util qw(first max);
 
 # An event has the form of a message.
 sub event { return $_[0] . "\0" x 8 . $_[1]; }
@@ -44,13 +45,12 @@ sub deliver
 		}
 		else
 		{
-			# A streamed origin lacks its position.
-			push @events, $data =~ /^O.{8}(.*)/s ? event($NO_LSN, "O$1") : event($lsn, $data);
+			push @events, event($lsn, $data);
 		}
 	}
 
 	# pgoutput leaves out an empty transaction only if it has not streamed it.
-	return if $end =~ /^.{16}C/s && !any { !/^.{16}O/s } @events;
+	return if $end =~ /^.{16}C/s && !@events;
 	return (@events, $end);
 }
 
@@ -63,9 +63,11 @@ sub assemble_pgoutput
 	{
 		my ($lsn, $type, $body) = unpack 'a8 x8 a a*', $message;
 
-		if ($type =~ /[IUDTRYMO]/)
+		# Whether a streamed transaction has an origin depends on its first block.
+		next if $type eq 'O';
+		if ($type =~ /[IUDTRYM]/)
 		{
-			my $subxid = $in_block && $type ne 'O' ? substr $body, 0, 4, '' : '';
+			my $subxid = $in_block ? substr $body, 0, 4, '' : '';
 
 			if (defined $xid) { push @{ $open{$xid} }, [ $subxid, $lsn, $type . $body ]; }
 			else { push @events, event($lsn, $type . $body); }
@@ -156,6 +158,17 @@ sub assemble
 	  : assemble_text($messages, $workload);
 }
 
+# Once core has met an aborted savepoint in a block, it decodes the rest of that
+# transaction with stale catalogs.  So which rows it sends of a table that has
+# seen DDL depends on the blocks, and twins never have the same ones.  This keeps
+# of pgoutput's events the rest: messages, and the rows of the table "lasting".
+sub beyond_ddl
+{
+	my (@events) = @_;
+
+	return grep { /^.{16}(?:[MPKr]|[IUD].* in public\0lasting\0)/s } @events;
+}
+
 # An event of pgoutput without its LSNs, XID and time.
 sub without_identity
 {
@@ -221,6 +234,7 @@ sub difference
 		if ($twins || $read->{streaming})
 		{
 			@streams = map { [ assemble($read, $streams[$_], $sides[$_]{workload}) ] } 0, 1;
+			@streams = map { [ beyond_ddl(@$_) ] } @streams if $twins && $read->{streaming};
 			@streams = map { [ map { without_identity($_) } @$_ ] } @streams if $twins;
 			$found = first_difference("$where, assembled message", @streams);
 		}
