@@ -38,7 +38,7 @@ max_replication_slots = @{[ 8 * $batch_size + 10 ]}
 wal_log_hints = off
 log_statement = none
 log_replication_commands = off
-log_min_messages = fatal
+log_min_messages = log
 });
 my $stock = ToggleNode->new('stock');
 my $can_spare = !ToggleNode::core_switches();

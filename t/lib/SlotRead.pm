@@ -131,10 +131,12 @@ sub perform
 			$self->{walsender} ? (replication => 'database') : ());
 
 		# This moves restart_lsn as feedback would, but to the same place each time.
-		$client->sql("SELECT pg_replication_slot_advance('$slot', '@{[ lsn_text($start) ]}')")
-		  if $start && $self->{walsender} && $self->{advances};
-		push @parts, $self->{walsender}
-		  ? $self->by_walsender($client, $slot, $start, $stop, $end)
+		my ($error) = $start && $self->{walsender} && $self->{advances}
+		  && $client->attempt("SELECT pg_replication_slot_advance('$slot', '@{[ lsn_text($start) ]}')");
+
+		push @parts,
+		    $error ? { error => $error, messages => [] }
+		  : $self->{walsender} ? $self->by_walsender($client, $slot, $start, $stop, $end)
 		  : $self->by_sql($client, $slot, $stop);
 		$client->disconnect;
 
