@@ -140,11 +140,6 @@ sub read_on
 	my ($node, $read, $source, $number) = @_;
 	my $parts = $read->perform($node, "$source->{prefix}_$number", $source->{workload});
 
-	if (WireClient::is_lost($parts->[-1]{error}))
-	{
-		$node->stop('immediate', fail_ok => 1);
-		$node->start;
-	}
 	return { parts => $parts, workload => $source->{workload} };
 }
 
@@ -207,6 +202,8 @@ for (my $from = $first_seed; $from <= $last_seed; $from += $batch_size)
 	$ours->sql('SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots');
 	$ours->safe_psql($_, 'VACUUM; CHECKPOINT') for qw(whole sparing elsewhere);
 }
+
+ok(!$ours->{crashes} || $stock->{crashes}, 'our server has not crashed, unless stock has');
 
 # The default seeds must keep their reach when the workload changes.
 unless (defined $ENV{TEST_SEED} || defined $ENV{TEST_SEEDS})

@@ -112,6 +112,32 @@ sub by_walsender
 	return { error => $dropped ? '' : $error, messages => \@messages };
 }
 
+# Some releases crash on some WAL by themselves.
+sub revive
+{
+	my ($node) = @_;
+
+	$node->{crashes}++;
+	$node->stop('immediate', fail_ok => 1);
+	$node->start;
+	return;
+}
+
+# The last walsender may have met such WAL after its client had hung up.
+sub connect_to
+{
+	my ($self, $node, $database) = @_;
+	my @params = (
+		database => $database,
+		logical_decoding_work_mem => $self->{memory},
+		$self->{walsender} ? (replication => 'database') : ());
+	my $client = eval { WireClient->new($node, @params) };
+
+	return $client if $client;
+	revive($node);
+	return WireClient->new($node, @params);
+}
+
 # Returns a list with an entry for each connection: its "messages", and the
 # "error" that ended it.  A message is 8 bytes of LSN, 8 more with a walsender's
 # second LSN or SQL's XID, and the data.
@@ -124,11 +150,7 @@ sub perform
 
 	for my $stop ((map { $workload->lsn_at($_) } $self->{break_at} // ()), $end)
 	{
-		my $client = WireClient->new(
-			$node,
-			database => $workload->{database},
-			logical_decoding_work_mem => $self->{memory},
-			$self->{walsender} ? (replication => 'database') : ());
+		my $client = $self->connect_to($node, $workload->{database});
 
 		# This moves restart_lsn as feedback would, but to the same place each time.
 		my ($error) = $start && $self->{walsender} && $self->{advances}
@@ -140,6 +162,7 @@ sub perform
 		  : $self->by_sql($client, $slot, $stop);
 		$client->disconnect;
 
+		revive($node) if WireClient::is_lost($parts[-1]{error});
 		last if $parts[-1]{error};
 		$start = $stop;
 	}

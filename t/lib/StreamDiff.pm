@@ -12,6 +12,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use List::Util qw(first max);
+use WireClient;
 
 # An event has the form of a message.
 sub event { return $_[0] . "\0" x 8 . $_[1]; }
@@ -227,6 +228,9 @@ sub difference
 		my @gists = map { $twins ? s/(?<= )\d+//gr : $_ } @errors;
 
 		return "$where:\n   ours: $errors[0]\n  stock: $errors[1]" if $gists[0] ne $gists[1];
+
+		# A crash takes with it whatever was still buffered.
+		next if WireClient::is_lost($errors[0]);
 
 		my @streams = map { $_->{messages} } $ours, $stock;
 		my $found = first_difference("$where, message", @streams) or next;
