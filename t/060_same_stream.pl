@@ -74,8 +74,8 @@ sub plan_reads
 		[ memory => RandomWorkload::pick(qw(64kB 64kB 200kB)) ],
 		[ memory => '64kB', streaming => 1 ],
 		[
-			memory => RandomWorkload::pick(qw(64kB 100kB 64MB)),
-			streaming => rand() < 0.5,
+			memory => RandomWorkload::pick(qw(64kB 64kB 64kB 64MB)),
+			streaming => rand() < 0.7,
 			two_phase => 1
 		]);
 	my @reads = map { [ plugin => 'pgoutput', @$_ ] } @modes;
