@@ -98,6 +98,10 @@ find_setting(const char *name)
 #endif
 }
 
+#if PG_VERSION_NUM < 180000
+#define rbtxn_is_prepared rbtxn_prepared
+#endif
+
 #define STANDBYS_CAN_DECODE (PG_VERSION_NUM >= 160000)
 
 #if PG_VERSION_NUM >= 170000

@@ -199,7 +199,7 @@ apply_change(ReorderBuffer *reorder, ReorderBufferTXN *txn, Relation table,
 			 ReorderBufferChange *change)
 {
 	if (likely(!is_bare(change)) ||
-		check_bare_change(txn, table, change, rbtxn_prepared(txn)))
+		check_bare_change(txn, table, change, rbtxn_is_prepared(txn)))
 		reader.apply_change(reorder, txn, table, change);
 }
 
