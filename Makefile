@@ -9,7 +9,7 @@ PG_CONFIG ?= pg_config
 PG_MAJOR := $(shell $(PG_CONFIG) --version | sed 's/[^0-9]*\([0-9]*\).*/\1/')
 
 # From 19 core switches the level, and builtin.c stands in for these.
-HOOKS = announce copy ddl events gate hold hooks intercept level lower modify \
+HOOKS = announce events gate hold hooks intercept level lower \
 	owed published reader reload replay saving spare statement stats
 HOOKS += assumptions feedback preload
 ifneq (,$(filter 15 16 17 18,$(PG_MAJOR)))

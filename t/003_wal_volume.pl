@@ -41,6 +41,9 @@ my $setup = q{
 	CREATE TABLE nested (id int) PARTITION BY LIST (id);
 	CREATE TABLE nested1 PARTITION OF nested DEFAULT PARTITION BY LIST (id);
 	CREATE TABLE nested2 PARTITION OF nested1 DEFAULT;
+	CREATE TABLE many (id int) PARTITION BY LIST (id);
+	SELECT format('CREATE TABLE many%s PARTITION OF many FOR VALUES IN (%1$s)', g)
+	FROM generate_series(1, 101) g \gexec
 	CREATE FUNCTION bump(key int) RETURNS void LANGUAGE plpgsql AS $$
 		BEGIN UPDATE wide SET n = n + 1 WHERE id = key;
 		EXCEPTION WHEN unique_violation THEN NULL; END $$;
@@ -85,7 +88,13 @@ my @loads = (
 	"BEGIN; SAVEPOINT a; COPY wide (id) FROM PROGRAM 'expr _n_ + 2000'; COMMIT",
 	"BEGIN; SAVEPOINT a; COPY parts (id) FROM PROGRAM 'expr _n_ + 2000'; COMMIT",
 	"BEGIN; SAVEPOINT a; COPY nested FROM PROGRAM 'echo _n_'; COMMIT",
-	'UPDATE parts SET id = id + 3000 WHERE id = _n_ + 400',
+	"BEGIN; SAVEPOINT a; COPY many FROM PROGRAM 'echo _n_'; COMMIT",
+	"BEGIN; SAVEPOINT a; MERGE INTO nested $merge NOT MATCHED AND s.id > 0 THEN INSERT VALUES (0)
+		WHEN MATCHED THEN DO NOTHING; COMMIT" =~ s/_n_/_n_ + 100/r,
+	'UPDATE parts SET id = id + 3000 WHERE id = _n_ + 400');
+
+# The first few catalog rows of these come before any hook.
+my @ddl = (
 	'CREATE TABLE like_n_ (LIKE wide); CREATE INDEX ON like_n_ (id)',
 	'CREATE TABLE heir_n_ () INHERITS (like1)',
 	'CREATE TABLE IF NOT EXISTS as_n_ AS SELECT _n_',
@@ -105,15 +114,16 @@ sub wal_bytes
 			$script SELECT pg_current_wal_insert_lsn() - :'start'"))[-1];
 }
 
-for my $load (@loads)
+for my $case ((map { [ $_, 2 ] } @loads), map { [ $_, 4 ] } @ddl)
 {
+	my ($load, $percent) = @$case;
 	my ($off, $replica, $logical) =
 	  map { wal_bytes($_, $load) } $ours, @stock{qw(replica logical)};
 
 	# The background writer may add a record to any of them.
-	ok( abs($off - $replica) <= 0.02 * $replica + 64
-		  && $logical > 1.02 * $replica,
-		"within 2% of replica, unlike logical: $load")
+	ok( abs($off - $replica) <= $percent / 100 * $replica + 64
+		  && $logical > (1 + $percent / 100) * $replica,
+		"within $percent% of replica, unlike logical: $load" =~ s/\s+/ /gr)
 	  or diag "off $off, replica $replica, logical $logical";
 	note sprintf '%.4f of replica', $off / $replica;
 }

@@ -100,7 +100,19 @@ $node->wait_for_catchup('sub');
 is( $subscriber->sql('TABLE load ORDER BY id'),
 	$node->sql('TABLE load ORDER BY id'),
 	'a subscription with initial sync gets every row');
-is($subscriber->sql('TABLE seen'), 'f', 'its worker is never lowered');
+is($subscriber->sql('TABLE seen'), 'f', 'its worker is not lowered within a TRUNCATE');
+
+# The subscriber is itself a publisher from one transaction to the next.
+my $lowered = 'SELECT lowered_xacts FROM logical_toggle_stats';
+my $before = $subscriber->sql($lowered);
+$node->sql('INSERT INTO t VALUES (1)');
+$node->wait_for_catchup('sub');
+is($subscriber->sql($lowered) - $before, 1, 'but it is at a row');
+$subscriber->enable;
+$subscriber->create_slot('onward');
+$node->sql('INSERT INTO t VALUES (2); UPDATE t SET id = 3 WHERE id = 1');
+$node->wait_for_catchup('sub');
+is($subscriber->changes('onward'), '+2 =3', 'until the subscriber has a slot of its own');
 $subscriber->sql('DROP SUBSCRIPTION sub');
 $node->settles_at('replica', 'the level falls when it is dropped');
 

@@ -121,62 +121,14 @@ is($ours->changes('s'), 'table public.part: INSERT: id[integer]:7',
 	'and a slot made meanwhile decodes it');
 $ours->disable('drop_slots => true');
 
-# Heap's own routine is back for whoever insists on it.
+# heap_getnext() insists on heap's own routine.
 my $writer = $ours->session;
 $ours->sql(
 	q{
 	CREATE FUNCTION scan() RETURNS trigger LANGUAGE plpgsql AS
 		'BEGIN PERFORM scan_heap(TG_RELID); RETURN NEW; END';
-	CREATE TRIGGER scan BEFORE INSERT ON stamped FOR EACH ROW EXECUTE FUNCTION scan();
-	CREATE TABLE strict (id int NOT NULL)});
+	CREATE TRIGGER scan BEFORE INSERT ON stamped FOR EACH ROW EXECUTE FUNCTION scan()});
 is($writer->error('INSERT INTO stamped VALUES (2)'),
 	'', 'a trigger can scan the table that is about to be written');
-for my $sql (
-	'INSERT INTO strict VALUES (NULL)',
-	q{DO 'BEGIN INSERT INTO strict VALUES (NULL);
-		EXCEPTION WHEN OTHERS THEN ASSERT is_heap(''strict''); END'},
-	q{DO 'BEGIN COPY strict FROM PROGRAM ''true''; ASSERT is_heap(''strict''); END'},
-	q{DO 'BEGIN INSERT INTO plain VALUES (1) ON CONFLICT DO NOTHING;
-		ASSERT is_heap(''plain''); END'},
-	q{COPY parts FROM PROGRAM 'true'},
-	q{COPY parts FROM PROGRAM 'false'},
-	q{DO 'BEGIN COPY parts FROM PROGRAM ''false'';
-		EXCEPTION WHEN OTHERS THEN ASSERT is_heap(''part''); END'})
-{
-	my $error = $writer->error($sql);
-
-	ok( $error !~ /assertion/
-		  && $writer->sql(q{SELECT is_heap('strict') AND is_heap('part')}) eq 't',
-		'and no table stays intercepted after ' . $sql =~ s/\s+/ /gr);
-}
-
-SKIP:
-{
-	skip 'MERGE returns rows from PostgreSQL 17', 1 if $ours->major < 17;
-
-	# The row that matched is gone once it is locked, so another is inserted.
-	my ($deleter) = @{ $sessions{ours} };
-	$ours->sql(
-		q{CREATE TABLE parent (id int); DELETE FROM stamped WHERE id > 1;
-		ALTER TABLE stamped INHERIT parent});
-	$deleter->sql('BEGIN; DELETE FROM stamped');
-	$writer->start(
-		q{BEGIN; SELECT run_for_one_row('MERGE INTO parent USING (SELECT) s ON id = 1
-			WHEN MATCHED THEN UPDATE SET id = 2 WHEN NOT MATCHED THEN INSERT VALUES (3) RETURNING 1'),
-			is_heap('stamped');})->wait_for_event('transactionid');
-	$deleter->sql('COMMIT');
-	is($writer->sql('COMMIT'), '|t', 'nor after a row limit');
-}
-
-for my $sql (
-	'CREATE TABLE missing.new ()',
-	'CREATE TABLE new (LIKE missing)',
-	'CREATE TABLE new (LIKE elsewhere.public.plain)',
-	'CREATE TABLE new () INHERITS (missing)',
-	'CREATE INDEX ON missing (id)',
-	'COPY plain_pkey FROM STDIN')
-{
-	is($ours->error($sql), $stock->error($sql), "core's error stands: $sql");
-}
 
 done_testing();

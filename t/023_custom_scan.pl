@@ -76,9 +76,9 @@ for my $sql (
 is( $node->sql(
 		q{SET plan_cache_mode = force_generic_plan;
 		PREPARE bump (int) AS UPDATE wide SET n = 7 WHERE id = $1 RETURNING id, n;}
-		  . q{BEGIN; EXECUTE bump(1); SELECT is_lowered(), is_heap('wide'); COMMIT;} x 2),
-	"1|7\nt|t\n1|7\nt|t",
-	'a cached plan is lowered each time, and leaves the table as it was');
+		  . q{BEGIN; EXECUTE bump(1); SELECT is_lowered(); COMMIT;} x 2),
+	"1|7\nt\n1|7\nt",
+	'a cached plan is lowered each time');
 
 $node->enable;
 $node->create_slot('s');

@@ -133,13 +133,12 @@ is($node->sql("GRANT pg_monitor TO watcher; $as_watcher"), '(t,)', 'but for pg_m
 # The window closes, however the call ends.
 my $writer = $node->session;
 my $other = $node->session;
-my $state = q{SELECT is_lowered(), is_heap('w')};
-is($writer->sql("$update RETURNING is_lowered(), is_heap('w')"),
-	'f|t', 'the window ends with the row');
+my $state = 'SELECT is_lowered()';
+is($writer->sql("$update RETURNING is_lowered()"), 'f', 'the window ends with the row');
 $other->sql("BEGIN; $update");
 $writer->sql('BEGIN; SET LOCAL lock_timeout = 10; SAVEPOINT s');
 like($writer->error($update), qr/55P03/, 'a wait within it can fail');
-is($writer->sql("ROLLBACK TO s; $state"), 'f|t', 'which closes it too');
+is($writer->sql("ROLLBACK TO s; $state"), 'f', 'which closes it too');
 $writer->sql('COMMIT');
 $writer->start("$update;")->wait_for_event('transactionid');
 $count = $node->spared_rows;

@@ -16,14 +16,6 @@
 
 #include "toggle/internal.h"
 
-/* Core has not yet closed the tables of the statement that failed. */
-static void
-at_any_abort(void)
-{
-	toggle_stop_intercepting();
-	toggle_release_partitions();
-}
-
 static void
 at_transaction_event(XactEvent event, void *arg)
 {
@@ -43,8 +35,6 @@ at_transaction_event(XactEvent event, void *arg)
 			return;
 		case XACT_EVENT_ABORT:
 		case XACT_EVENT_PARALLEL_ABORT:
-			at_any_abort();
-			break;
 		case XACT_EVENT_COMMIT:
 		case XACT_EVENT_PARALLEL_COMMIT:
 		case XACT_EVENT_PREPARE:
@@ -64,10 +54,7 @@ at_subtransaction_event(SubXactEvent event, SubTransactionId id,
 						SubTransactionId parent, void *arg)
 {
 	if (event == SUBXACT_EVENT_ABORT_SUB)
-	{
-		at_any_abort();
 		toggle_forget_uncommitted_request(id);
-	}
 }
 
 void

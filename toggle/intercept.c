@@ -1,82 +1,39 @@
 /*-------------------------------------------------------------------------
  *
  * intercept.c
- *	  Getting a rule in just before a write to a given table.
+ *	  Applying the rules just before heap writes a row.
  *
- * The rule needs an XID, and the saving needs the rule to run before the first
- * write.  But an XID that is taken any earlier than core would take it could
- * be held through a wait: for an index, a locked row, a function in a
- * constraint, the client of a COPY.  A new slot would wait for it too, and
- * might deadlock.
+ * Lowering needs an XID.  Taking one early would make slot creation wait for
+ * our lock waits, so we take it just before the first heap write.  Heap's
+ *write functions would take it as their first step anyway.
  *
- * Heap's write functions take the XID before they do anything else, so the
- * call to one of them is the right moment.  Core has no hook there.  We point
- * the table's relcache entry at a copy of heap's routine, whose write
- * functions put the pointer back, apply the rule, and carry on.  The same
- * place serves for the window of spare.c, around an update or a delete.
- *
- * Other code may compare that pointer with heap's, so it must not outlast the
- * statement.  If it goes back before the write, as it does when the entry is
- * rebuilt, the row is written at "logical".
+ * Core has no hook there, so the postmaster replaces those five functions in
+ * heap's own TableAmRoutine, and every process inherits the change.  Relcache
+ * entries keep pointing at that struct, which heap_getnext() insists on.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "access/tableam.h"
-#include "utils/rel.h"
+#include "storage/fd.h"
 
 #include "compat.h"
 #include "toggle/internal.h"
 
-static const TableAmRoutine *heap;
-static TableAmRoutine intercepting;
-
-/* The table of toggle_intercept_write(), which its caller keeps open */
-static Relation intercepted = NULL;
-
-/* Leaves a table that is not a heap alone.  The caller must undo it. */
-void
-toggle_set_intercepted(Relation table, bool on)
-{
-	Assert(!RelationHasReferenceCountZero(table));
-
-	if (table->rd_tableam == heap || table->rd_tableam == &intercepting)
-		table->rd_tableam = on ? &intercepting : heap;
-}
-
-/* Call before the table is closed.  An abort does so for the caller. */
-void
-toggle_stop_intercepting(void)
-{
-	if (intercepted != NULL)
-		toggle_set_intercepted(intercepted, false);
-	intercepted = NULL;
-}
-
-/* Intercept this table in place of the last, until told to stop. */
-void
-toggle_intercept_write(Relation table)
-{
-	toggle_stop_intercepting();
-	toggle_set_intercepted(table, true);
-	intercepted = table;
-}
-
-static void
-before_write(Relation table)
-{
-	toggle_set_intercepted(table, false);
-	toggle_stop_intercepting();
-	toggle_lower_for_write();
-}
+/* Heap's routine as it was */
+static TableAmRoutine heap;
 
 static void
 tuple_insert(Relation table, TupleTableSlot *row, CommandId cid, int options,
 			 struct BulkInsertStateData *bulk)
 {
-	before_write(table);
-	heap->tuple_insert(table, row, cid, options, bulk);
+	toggle_lower_for_write();
+	heap.tuple_insert(table, row, cid, options, bulk);
 }
 
 static void
@@ -84,29 +41,16 @@ tuple_insert_speculative(Relation table, TupleTableSlot *row, CommandId cid,
 						 int options, struct BulkInsertStateData *bulk,
 						 uint32 token)
 {
-	before_write(table);
-	heap->tuple_insert_speculative(table, row, cid, options, bulk, token);
+	toggle_lower_for_write();
+	heap.tuple_insert_speculative(table, row, cid, options, bulk, token);
 }
 
 static void
 multi_insert(Relation table, TupleTableSlot **rows, int nrows, CommandId cid,
 			 int options, struct BulkInsertStateData *bulk)
 {
-	before_write(table);
-	heap->multi_insert(table, rows, nrows, cid, options, bulk);
-}
-
-/*
- * After a conflict, core may try again with the row's newest version.  Only
- * whoever "awaited" this write can be relied on to end that interception.
- */
-static void
-after_window(Relation table, TM_Result result, bool awaited)
-{
-	if (result == TM_Ok)
-		toggle_count_spared_row();
-	else if (awaited)
-		toggle_intercept_write(table);
+	toggle_lower_for_write();
+	heap.multi_insert(table, rows, nrows, cid, options, bulk);
 }
 
 static TM_Result
@@ -114,25 +58,25 @@ tuple_delete(Relation table, ItemPointer tid, CommandId cid, Snapshot snapshot,
 			 Snapshot crosscheck, bool wait, TM_FailureData *failure,
 			 bool changing_partition)
 {
-	const bool awaited = table == intercepted;
 	TM_Result result;
 
-	before_write(table);
+	toggle_lower_for_write();
 	if (!toggle_published_only || !toggle_open_window(table, tid, NULL))
-		return heap->tuple_delete(table, tid, cid, snapshot, crosscheck, wait,
-								  failure, changing_partition);
+		return heap.tuple_delete(table, tid, cid, snapshot, crosscheck, wait,
+								 failure, changing_partition);
 
 	PG_TRY();
 	{
-		result = heap->tuple_delete(table, tid, cid, snapshot, crosscheck,
-									wait, failure, changing_partition);
+		result = heap.tuple_delete(table, tid, cid, snapshot, crosscheck, wait,
+								   failure, changing_partition);
 	}
 	PG_FINALLY();
 	{
 		toggle_restore_level();
 	}
 	PG_END_TRY();
-	after_window(table, result, awaited);
+	if (result == TM_Ok)
+		toggle_count_spared_row();
 	return result;
 }
 
@@ -142,50 +86,85 @@ tuple_update(Relation table, ItemPointer tid, TupleTableSlot *row,
 			 TM_FailureData *failure, LockTupleMode *lock_mode,
 			 UpdateIndexes *update_indexes)
 {
-	const bool awaited = table == intercepted;
 	TM_Result result;
 
-	before_write(table);
+	toggle_lower_for_write();
 	if (!toggle_published_only || !toggle_open_window(table, tid, row))
-		return heap->tuple_update(table, tid, row, cid, snapshot, crosscheck,
-								  wait, failure, lock_mode, update_indexes);
+		return heap.tuple_update(table, tid, row, cid, snapshot, crosscheck,
+								 wait, failure, lock_mode, update_indexes);
 
 	PG_TRY();
 	{
-		result = heap->tuple_update(table, tid, row, cid, snapshot, crosscheck,
-									wait, failure, lock_mode, update_indexes);
+		result = heap.tuple_update(table, tid, row, cid, snapshot, crosscheck,
+								   wait, failure, lock_mode, update_indexes);
 	}
 	PG_FINALLY();
 	{
 		toggle_restore_level();
 	}
 	PG_END_TRY();
-	after_window(table, result, awaited);
+	if (result == TM_Ok)
+		toggle_count_spared_row();
 	return result;
 }
 
 /*
- * heap_getnext() insists on heap's own pointer, and a trigger can get there,
- * say through pgstattuple().  It is the only place where core compares them.
+ * The permissions of the mapping that holds all of a range, or -1 with errno
+ * set.  Heap's routine is normally among read-only data, but a server that is
+ * not position-independent can have code in the same page.
  */
-static TableScanDesc
-scan_begin(Relation table, Snapshot snapshot, int nkeys,
-		   struct ScanKeyData *keys, ParallelTableScanDesc parallel,
-		   uint32 flags)
+static int
+protection_of(uintptr_t start, uintptr_t end)
 {
-	toggle_set_intercepted(table, false);
-	return heap->scan_begin(table, snapshot, nkeys, keys, parallel, flags);
+	FILE *maps = AllocateFile("/proc/self/maps", "r");
+	int protection = -1;
+	uintptr_t from;
+	uintptr_t to;
+	char mode[4];
+
+	if (maps == NULL)
+		return -1;
+	while (fscanf(maps, "%" SCNxPTR "-%" SCNxPTR " %3s%*[^\n]", &from, &to,
+				  mode) == 3)
+	{
+		if (from <= start && end <= to)
+			protection = PROT_READ | (mode[1] == 'w' ? PROT_WRITE : 0) |
+						 (mode[2] == 'x' ? PROT_EXEC : 0);
+	}
+	FreeFile(maps);
+	errno = EFAULT;
+	return protection;
 }
 
+/* Call in the postmaster. */
 void
 toggle_intercept_init(void)
 {
-	heap = GetHeapamTableAmRoutine();
-	intercepting = *heap;
-	intercepting.tuple_insert = tuple_insert;
-	intercepting.tuple_insert_speculative = tuple_insert_speculative;
-	intercepting.multi_insert = multi_insert;
-	intercepting.tuple_delete = tuple_delete;
-	intercepting.tuple_update = tuple_update;
-	intercepting.scan_begin = scan_begin;
+	TableAmRoutine *routine =
+		unconstify(TableAmRoutine *, GetHeapamTableAmRoutine());
+	uintptr_t start = TYPEALIGN_DOWN(sysconf(_SC_PAGESIZE), routine);
+	uintptr_t end = (uintptr_t) (routine + 1);
+	int protection = protection_of(start, end);
+
+	if (protection < 0 ||
+		mprotect((void *) start, end - start, protection | PROT_WRITE) != 0)
+	{
+		ereport(
+			LOG, errcode(ERRCODE_SYSTEM_ERROR),
+			errmsg("logical_toggle could not intercept writes to tables: %m"),
+			errdetail(
+				"While logical decoding is off, the first statement of each transaction writes WAL as at wal_level = logical, and logical_toggle.published_only has no effect."));
+		return;
+	}
+
+	heap = *routine;
+	routine->tuple_insert = tuple_insert;
+	routine->tuple_insert_speculative = tuple_insert_speculative;
+	routine->multi_insert = multi_insert;
+	routine->tuple_delete = tuple_delete;
+	routine->tuple_update = tuple_update;
+
+	if (mprotect((void *) start, end - start, protection) != 0)
+		ereport(LOG, errcode(ERRCODE_SYSTEM_ERROR),
+				errmsg("could not restore memory protection: %m"));
 }

@@ -167,7 +167,6 @@ extern void toggle_level_init(void);
 extern int toggle_shown_level(void);
 
 /* lower.c */
-extern bool toggle_could_lower(void);
 extern void toggle_lower(void);
 extern void toggle_lower_for_write(void);
 extern void toggle_lower_at_end(void);

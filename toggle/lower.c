@@ -37,6 +37,7 @@
 #include "miscadmin.h"
 #include "replication/logicalworker.h"
 #include "storage/proc.h"
+#include "utils/fmgrprotos.h"
 
 #include "toggle/internal.h"
 
@@ -44,27 +45,35 @@
 int toggle_lowering_blocked = 0;
 
 /*
+ * May this process lower itself now, given an XID?  This takes no lock: a
+ * stale "yes" is caught by the rule itself, and a stale "no" only costs WAL.
+ *
+ * The flag is never set in recovery, in binary-upgrade mode or in single-user
+ * mode.  A process that decodes at "replica" would skip every row.  A parallel
+ * worker has its leader's XID before it enters parallel mode.
+ */
+static inline bool
+could_lower(void)
+{
+	return wal_level == WAL_LEVEL_LOGICAL &&
+		   toggle_control->writers_may_lower && toggle_lowering_blocked == 0 &&
+		   MyReplicationSlot == NULL && !IsParallelWorker() &&
+		   !IsInParallelMode();
+}
+
+/*
  * Apply the rule.  This is the only place where a transaction is lowered.
  * Hooks call it in any transaction state, failed blocks included, so it reads
  * no catalog and cannot fail.
- *
- * A caller that is about to write the first row passes "at_write", and has
- * asked toggle_could_lower() itself.
  */
 static void
-apply_rule(bool at_write)
+apply_rule(bool before_first_row)
 {
-	/* A transaction starts at "logical", and stays there without an XID. */
-	Assert(wal_level == WAL_LEVEL_LOGICAL ||
-		   TransactionIdIsValid(MyProc->xid));
-
 	/*
 	 * Not GetTopTransactionIdIfAny(), which still answers in a failed block,
 	 * after the abort and with no callback left to restore the level.
 	 */
 	if (!TransactionIdIsValid(MyProc->xid))
-		return;
-	if (!at_write && !toggle_could_lower())
 		return;
 	pg_memory_barrier();
 
@@ -75,15 +84,24 @@ apply_rule(bool at_write)
 	if (toggle_control->writers_may_lower)
 	{
 		wal_level = WAL_LEVEL_REPLICA;
-		toggle_count_xact(at_write || XLogRecPtrIsInvalid(XactLastRecEnd));
+		toggle_count_xact(before_first_row ||
+						  XLogRecPtrIsInvalid(XactLastRecEnd));
 	}
 }
 
-/* Apply the rule, in case the transaction has an XID by now. */
+/*
+ * Apply the rule, in case the transaction has an XID by now.  An apply worker
+ * may be within a TRUNCATE, which it runs with no hook around it.
+ */
 void
 toggle_lower(void)
 {
-	apply_rule(false);
+	/* A transaction starts at "logical", and stays there without an XID. */
+	Assert(wal_level == WAL_LEVEL_LOGICAL ||
+		   TransactionIdIsValid(MyProc->xid));
+
+	if (could_lower() && !IsLogicalWorker())
+		apply_rule(false);
 }
 
 /* The same before a commit or prepare, which is the last chance to count. */
@@ -99,31 +117,15 @@ toggle_lower_at_end(void)
 }
 
 /*
- * May this process lower itself now, given an XID?  This takes no lock: a
- * stale "yes" is caught by the rule itself, and a stale "no" only costs WAL.
- *
- * The flag is never set in recovery, in binary-upgrade mode or in single-user
- * mode.  A process that decodes at "replica" would skip every row.  A parallel
- * worker has its leader's XID before it enters parallel mode.  Logical
- * replication workers run TRUNCATE behind the back of statement.c.
- */
-bool
-toggle_could_lower(void)
-{
-	return wal_level == WAL_LEVEL_LOGICAL &&
-		   toggle_control->writers_may_lower && toggle_lowering_blocked == 0 &&
-		   MyReplicationSlot == NULL && !IsInParallelMode() &&
-		   !IsParallelWorker() && !IsLogicalWorker();
-}
-
-/*
  * Take an XID and apply the rule.  The caller knows that core is about to take
- * one anyway, and will not wait for anything first.
+ * one anyway, and will not wait for anything first.  Within an apply worker's
+ * TRUNCATE, only a trigger gets here.
  */
 void
 toggle_lower_for_write(void)
 {
-	if (!toggle_could_lower())
+	if (!could_lower() ||
+		(IsLogicalWorker() && DatumGetInt32(pg_trigger_depth(NULL)) > 0))
 		return;
 
 	Assert(IsTransactionState());

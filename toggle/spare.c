@@ -95,8 +95,8 @@ toggle_forget_sparing(void)
 }
 
 /* Is it worth looking at rows?  Reads no catalog. */
-bool
-toggle_could_spare(void)
+static bool
+could_spare(void)
 {
 	return toggle_published_only && wal_level == WAL_LEVEL_LOGICAL &&
 		   !toggle_control->writers_may_lower && admission != REFUSED &&
@@ -163,7 +163,7 @@ toggle_prepare_to_spare(EState *estate)
 	end->func = end_writer;
 	end->arg = NULL;
 	MemoryContextRegisterResetCallback(estate->es_query_cxt, end);
-	if (toggle_open_writers++ > 0 || !toggle_could_spare())
+	if (toggle_open_writers++ > 0 || !could_spare())
 		return;
 
 	toggle_catch_up_with_publishers();
@@ -235,7 +235,7 @@ toggle_open_window(Relation table, ItemPointer tid, TupleTableSlot *new_row)
 {
 	RowSaving saving;
 
-	if (!toggle_could_spare() || toggle_open_writers == 0 ||
+	if (!could_spare() || toggle_open_writers == 0 ||
 		why_unfit(table) != NULL ||
 		(new_row == NULL &&
 		 table->rd_rel->relreplident != REPLICA_IDENTITY_FULL))

@@ -3,10 +3,9 @@
  * statement.c
  *	  The hooks at which a transaction tries to lower itself.
  *
- * Each hook applies the rule, in case the transaction has an XID by then.  For
- * one that has none yet, it also prepares for the statement's first write:
- * through modify.c for DML, copy.c for COPY and ddl.c for DDL.  While
- * decoding is on, modify.c serves to spare rows instead.
+ * Each hook applies the rule, in case the transaction has an XID by then. That
+ * is how DDL comes to be lowered, after its first few catalog rows: those do
+ * not pass through intercept.c.
  *
  *-------------------------------------------------------------------------
  */
@@ -20,7 +19,6 @@
 #include "toggle/internal.h"
 
 static ExecutorStart_hook_type next_executor_start;
-static ExecutorEnd_hook_type next_executor_end;
 static ProcessUtility_hook_type next_process_utility;
 static object_access_hook_type next_object_access;
 
@@ -40,36 +38,9 @@ executor_start(QueryDesc *query, int eflags)
 	next_executor_start(query, eflags);
 
 	toggle_lower();
-	if ((eflags & EXEC_FLAG_EXPLAIN_ONLY) != 0)
-		return;
-
-	if (toggle_published_only && writes(query))
+	if (toggle_published_only && writes(query) &&
+		(eflags & EXEC_FLAG_EXPLAIN_ONLY) == 0)
 		toggle_prepare_to_spare(query->estate);
-
-	if (!toggle_could_lower())
-	{
-		if (toggle_published_only && writes(query) && toggle_could_spare())
-			toggle_watch_writes(query, true);
-	}
-	else if (running_utility != NULL &&
-			 IsA(running_utility, CreateTableAsStmt) &&
-			 query->dest->mydest == DestIntoRel)
-		toggle_lower_for_table_as(
-			((const CreateTableAsStmt *) running_utility)->into);
-	else if (writes(query))
-		toggle_watch_writes(query, false);
-}
-
-/*
- * A row limit can stop a statement after a row that went to another table than
- * the one that was intercepted for it.  Core is about to close both.
- */
-static void
-executor_end(QueryDesc *query)
-{
-	if (writes(query))
-		toggle_stop_intercepting();
-	next_executor_end(query);
 }
 
 /*
@@ -96,7 +67,6 @@ process_utility(PlannedStmt *pstmt, const char *query_string,
 	const Node *statement = pstmt->utilityStmt;
 	const Node *outer_utility = running_utility;
 	const bool publishes = would_warn_falsely(statement);
-	Relation volatile copied_into = NULL;
 
 	/*
 	 * TRUNCATE notes which tables to log, fires triggers, and then asserts
@@ -106,17 +76,15 @@ process_utility(PlannedStmt *pstmt, const char *query_string,
 	const int copies =
 		IsA(statement, CopyStmt) && ((const CopyStmt *) statement)->is_from;
 
+	/* TRUNCATE starts by asking for a lock for which core takes an XID. */
 	if (publishes)
 		toggle_restore_level();
+	else if (IsA(statement, TruncateStmt) && !XactReadOnly)
+		toggle_lower_for_write();
 	else
 		toggle_lower();
 
 	toggle_prepare_to_publish(statement);
-
-	if (toggle_could_lower() && IsA(statement, CopyStmt))
-		copied_into = toggle_begin_copy((const CopyStmt *) statement);
-	else if (toggle_could_lower())
-		toggle_lower_for_ddl(statement, query_string);
 
 	toggle_lowering_blocked += block;
 	toggle_open_writers += copies;
@@ -133,9 +101,6 @@ process_utility(PlannedStmt *pstmt, const char *query_string,
 		running_utility = outer_utility;
 	}
 	PG_END_TRY();
-
-	if (copied_into != NULL)
-		toggle_end_copy(copied_into);
 }
 
 /* This also sees the temporary tables that are dropped as a session ends. */
@@ -159,9 +124,6 @@ toggle_statement_init(void)
 	next_executor_start =
 		ExecutorStart_hook ? ExecutorStart_hook : standard_ExecutorStart;
 	ExecutorStart_hook = executor_start;
-	next_executor_end =
-		ExecutorEnd_hook ? ExecutorEnd_hook : standard_ExecutorEnd;
-	ExecutorEnd_hook = executor_end;
 	next_process_utility =
 		ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
 	ProcessUtility_hook = process_utility;

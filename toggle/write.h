@@ -39,7 +39,6 @@ extern RowSaving toggle_saving_of_row(Relation table, ItemPointer tid,
 
 /* spare.c */
 extern int toggle_open_writers;
-extern bool toggle_could_spare(void);
 extern void toggle_prepare_to_spare(EState *estate);
 extern bool toggle_open_window(Relation table, ItemPointer tid,
 							   TupleTableSlot *new_row);
@@ -51,21 +50,5 @@ extern void toggle_forget_queued_changes(void);
 
 /* intercept.c */
 extern void toggle_intercept_init(void);
-extern void toggle_set_intercepted(Relation table, bool on);
-extern void toggle_intercept_write(Relation table);
-extern void toggle_stop_intercepting(void);
-
-/* modify.c */
-extern void toggle_watch_writes(QueryDesc *query, bool for_sparing);
-
-/* copy.c */
-extern Relation toggle_begin_copy(const CopyStmt *copy);
-extern void toggle_end_copy(Relation table);
-extern void toggle_release_partitions(void);
-
-/* ddl.c */
-extern void toggle_lower_for_ddl(const Node *statement,
-								 const char *query_string);
-extern void toggle_lower_for_table_as(const IntoClause *into);
 
 #endif /* TOGGLE_WRITE_H */

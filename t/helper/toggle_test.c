@@ -15,7 +15,6 @@
 #include "access/xlog_internal.h"
 #include "access/xloginsert.h"
 #include "catalog/pg_shseclabel.h"
-#include "executor/spi.h"
 #include "miscadmin.h"
 #include "postmaster/bgworker.h"
 #include "storage/latch.h"
@@ -35,7 +34,6 @@ PG_MODULE_MAGIC;
 
 PG_FUNCTION_INFO_V1(is_lowered);
 PG_FUNCTION_INFO_V1(set_lowered);
-PG_FUNCTION_INFO_V1(is_heap);
 PG_FUNCTION_INFO_V1(scan_heap);
 PG_FUNCTION_INFO_V1(acquire_slot);
 PG_FUNCTION_INFO_V1(invalidate_unsaved);
@@ -43,7 +41,6 @@ PG_FUNCTION_INFO_V1(fill_lock_table);
 PG_FUNCTION_INFO_V1(make_look_due);
 PG_FUNCTION_INFO_V1(end_standby_wait);
 PG_FUNCTION_INFO_V1(commit_without_database);
-PG_FUNCTION_INFO_V1(run_for_one_row);
 PG_FUNCTION_INFO_V1(hold_lwlock);
 PG_FUNCTION_INFO_V1(block_transitions);
 PG_FUNCTION_INFO_V1(checkpoint_is_delayed);
@@ -99,16 +96,6 @@ set_lowered(PG_FUNCTION_ARGS)
 	(void) GetTopTransactionId();
 	wal_level = PG_GETARG_BOOL(0) ? WAL_LEVEL_REPLICA : WAL_LEVEL_LOGICAL;
 	PG_RETURN_VOID();
-}
-
-Datum
-is_heap(PG_FUNCTION_ARGS)
-{
-	Relation table = table_open(PG_GETARG_OID(0), AccessShareLock);
-	bool result = table->rd_tableam == GetHeapamTableAmRoutine();
-
-	table_close(table, AccessShareLock);
-	PG_RETURN_BOOL(result);
 }
 
 /* Read a row in the way that pgstattuple and its kin do. */
@@ -227,16 +214,6 @@ commit_without_database(PG_FUNCTION_ARGS)
 	if (!RegisterDynamicBackgroundWorker(&worker, &handle))
 		elog(ERROR, "no worker slot is free");
 	(void) WaitForBackgroundWorkerShutdown(handle);
-	PG_RETURN_VOID();
-}
-
-/* Run a statement with a row limit, as procedural languages can. */
-Datum
-run_for_one_row(PG_FUNCTION_ARGS)
-{
-	SPI_connect();
-	SPI_execute(text_to_cstring(PG_GETARG_TEXT_PP(0)), false, 1);
-	SPI_finish();
 	PG_RETURN_VOID();
 }
 

@@ -105,7 +105,6 @@ sub primary
 		CREATE EXTENSION logical_toggle;
 		CREATE FUNCTION is_lowered() RETURNS boolean AS $helper;
 		CREATE FUNCTION set_lowered(boolean) RETURNS void AS $helper;
-		CREATE FUNCTION is_heap(regclass) RETURNS boolean AS $helper;
 		CREATE FUNCTION scan_heap(regclass) RETURNS void AS $helper;
 		CREATE FUNCTION acquire_slot(name) RETURNS void AS $helper;
 		CREATE FUNCTION invalidate_unsaved(name) RETURNS void AS $helper;
@@ -113,7 +112,6 @@ sub primary
 		CREATE FUNCTION make_look_due() RETURNS void AS $helper;
 		CREATE FUNCTION end_standby_wait() RETURNS void AS $helper;
 		CREATE FUNCTION commit_without_database() RETURNS void AS $helper;
-		CREATE FUNCTION run_for_one_row(text) RETURNS void AS $helper;
 		CREATE FUNCTION hold_lwlock(text) RETURNS void AS $helper;
 		CREATE FUNCTION block_transitions() RETURNS void AS $helper;
 		CREATE FUNCTION checkpoint_is_delayed() RETURNS boolean AS $helper;
