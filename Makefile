@@ -8,21 +8,18 @@ DATA = logical_toggle--1.0.sql logical_toggle--1.0--1.1.sql
 PG_CONFIG ?= pg_config
 PG_MAJOR := $(shell $(PG_CONFIG) --version | sed 's/[^0-9]*\([0-9]*\).*/\1/')
 
-# From 19 core switches the level, and builtin.c stands in for these.
-HOOKS = announce events gate hold hooks intercept level lower \
-	owed published reader reload replay saving spare statement stats
-HOOKS += assumptions feedback preload
+# From 19 core switches the level, and toggle/pg19 stands in for much of ours.
+FOLDERS = decoder upgrade/server $(addprefix toggle/,common control read)
 ifneq (,$(filter 15 16 17 18,$(PG_MAJOR)))
-LEFT_OUT = toggle/builtin.c
+FOLDERS += $(addprefix toggle/,level write published_only check new_slots)
 else
-LEFT_OUT = $(HOOKS:%=toggle/%.c) t/helper/custom_scan.c t/helper/rival.c
+FOLDERS += toggle/pg19
 endif
 
 HERE := $(dir $(firstword $(MAKEFILE_LIST)))
-sources = $(filter-out $(LEFT_OUT), \
-	$(patsubst $(HERE)%,%,$(sort $(wildcard $(addprefix $(HERE),$(1))))))
+sources = $(patsubst $(HERE)%,%,$(sort $(wildcard $(addprefix $(HERE),$(1)))))
 
-OBJS = $(patsubst %.c,%.o,$(call sources,*.c toggle/*.c decoder/*.c))
+OBJS = $(patsubst %.c,%.o,$(call sources,*.c toggle/*.c $(FOLDERS:%=%/*.c)))
 
 # Every test starts its own server, since the module must be preloaded.
 REGRESS = $(basename $(notdir $(call sources,sql/*.sql)))
@@ -39,12 +36,12 @@ PG_CPPFLAGS = '-DPGDLLEXPORT=__attribute__((visibility("default")))'
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 
-$(OBJS): $(call sources,*.h toggle/*.h decoder/*.h) | object-directories
+$(OBJS): $(call sources,*.h toggle/*.h $(FOLDERS:%=%/*.h)) | object-directories
 
 # For a build outside the source tree
 .PHONY: object-directories
 object-directories:
-	@$(MKDIR_P) toggle decoder
+	@$(MKDIR_P) $(FOLDERS)
 
 include $(sort $(wildcard $(HERE)*/*.mk))
 include $(HERE)dist.mk

@@ -30,14 +30,16 @@ t/helper/%.so: t/helper/%.c
 
 # The library, as if built against headers in which one struct is larger.  Each
 # macro turns a field into several.  Only the check at start gets to see that.
-ifneq (,$(filter toggle/assumptions.o,$(OBJS)))
+ifneq (,$(filter toggle/level/assumptions.o,$(OBJS)))
 TEST_LIBS += $(patsubst %,t/helper/larger_%.so,ReplicationSlot PGPROC ControlFileData)
+else
+TEST_LIBS := $(filter-out %/custom_scan.so %/rival.so %/odd_wal.so,$(TEST_LIBS))
 endif
 t/helper/larger_ReplicationSlot.so: FIELD = active_cv
 t/helper/larger_PGPROC.so: FIELD = lockGroupLink
 t/helper/larger_ControlFileData.so: FIELD = nameDataLen
 
-t/helper/larger_%.so: toggle/assumptions.c $(filter-out toggle/assumptions.o,$(OBJS))
+t/helper/larger_%.so: toggle/level/assumptions.c $(filter-out toggle/level/assumptions.o,$(OBJS))
 	$(MKDIR_P) $(@D)
 	$(CC) $(CFLAGS) $(CFLAGS_SL) $(CPPFLAGS) '-D$(FIELD)=$(FIELD), more[16]' \
 		$(LDFLAGS) $(LDFLAGS_SL) -shared -o $@ $^

@@ -14,7 +14,7 @@
 #include "fe_utils/query_utils.h"
 #include "fe_utils/string_utils.h"
 
-#include "toggle/fence.h"
+#include "upgrade/server/fence.h"
 
 #define PROGRAM_NAME "logical_toggle_upgrade"
 

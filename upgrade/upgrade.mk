@@ -12,7 +12,7 @@ uninstall: uninstall-upgrade
 clean: clean-upgrade
 
 $(UPGRADE_OBJS): override CPPFLAGS += -I$(includedir)
-$(UPGRADE_OBJS): $(call sources,upgrade/*.h toggle/fence.h) | upgrade-directory
+$(UPGRADE_OBJS): $(call sources,upgrade/*.h upgrade/server/fence.h) | upgrade-directory
 
 # For a build outside the source tree
 upgrade-directory:

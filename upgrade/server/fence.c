@@ -20,7 +20,7 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
-#include "toggle/fence.h"
+#include "upgrade/server/fence.h"
 #include "toggle/toggle.h"
 
 #define FENCE_HINT                                                            \

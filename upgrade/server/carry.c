@@ -24,7 +24,7 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "toggle/fence.h"
+#include "upgrade/server/fence.h"
 #include "toggle/toggle.h"
 
 SQL_FUNCTION(logical_toggle_restore_request);
