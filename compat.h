@@ -37,16 +37,15 @@
 #pragma weak heap_datum_check
 #endif
 
-/* From 19 core switches the level, and toggle/builtin.c says what we add. */
-#if PG_VERSION_NUM >= 190000
+/* From 19 core switches the level, and toggle/pg19 says what we add. */
+#define CORE_SWITCHES_LEVEL (PG_VERSION_NUM >= 190000)
+
+#if CORE_SWITCHES_LEVEL
 
 #include "access/xlog.h"
 #include "catalog/pg_database_d.h"
 #include "storage/proc.h"
 
-#define announced_level(control_file)                                         \
-	(IsLogicalDecodingEnabled() ? WAL_LEVEL_LOGICAL :                         \
-								  Min(wal_level, WAL_LEVEL_REPLICA))
 #define CONFIGURE_REPLICA "Set wal_level = replica and restart the server."
 
 #define PLACEHOLDER_SLOT "logical_toggle_request"
@@ -65,8 +64,6 @@
 
 #else
 
-#define announced_level(control_file)                                         \
-	(*(volatile int *) &(control_file)->wal_level)
 #define CONFIGURE_REPLICA                                                     \
 	"Set wal_level = replica and reload the configuration."
 #define slot_is_placeholder(slot) false

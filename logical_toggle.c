@@ -21,7 +21,11 @@
 #include "utils/timestamp.h"
 #include "utils/varlena.h"
 
-#include "toggle/toggle.h"
+#include "toggle/common/common.h"
+#include "toggle/control/control.h"
+#include "toggle/hooks.h"
+#include "toggle/levelapi.h"
+#include "toggle/read/read.h"
 
 PG_MODULE_MAGIC;
 
@@ -36,15 +40,8 @@ SQL_FUNCTION(logical_toggle_slot_pending);
 void
 _PG_init(void)
 {
-	if (!process_shared_preload_libraries_in_progress)
-		return;
-
-	toggle_fence_init();
-	toggle_carry_init();
-	toggle_confirmed_init();
-	toggle_control_init();
-	toggle_setting_init();
-	toggle_hooks_init();
+	if (process_shared_preload_libraries_in_progress)
+		toggle_init();
 }
 
 static void

@@ -21,7 +21,10 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "toggle/toggle.h"
+#include "toggle/common/common.h"
+#include "toggle/control/control.h"
+#include "toggle/levelapi.h"
+#include "toggle/published_only/published_only.h"
 
 SQL_FUNCTION(logical_toggle_status);
 SQL_FUNCTION(logical_toggle_get_reasons);
@@ -172,7 +175,11 @@ logical_toggle_spared(PG_FUNCTION_ARGS)
 	table = try_relation_open(PG_GETARG_OID(0), AccessShareLock);
 	if (table == NULL)
 		PG_RETURN_NULL();
+#if CORE_SWITCHES_LEVEL
+	why_not = "no rows are spared on PostgreSQL 19";
+#else
 	why_not = toggle_why_not_spared(table);
+#endif
 	relation_close(table, AccessShareLock);
 
 	values[0] = BoolGetDatum(why_not == NULL);

@@ -7,7 +7,7 @@ SUPPORT = format.o random.o folder.o children.o verdict.o wait.o sql.o node.o \
 	writers.o tally.o
 TOGGLE = events.o schema.o cluster.o grammar.o statement.o step.o history.o \
 	pool.o control_file.o level.o race.o model.o text_format.o pgoutput.o \
-	slot.o gate.o fault.o hogs.o cycle.o mode.o
+	slot.o barrier.o fault.o hogs.o cycle.o mode.o
 PUBLISHED = $(addprefix published/, events.o servers.o routes.o tables.o \
 	load.o straddler.o subscription.o compare.o outsider.o fault.o cycle.o mode.o)
 OBJS = $(SUPPORT) $(TOGGLE) $(PUBLISHED) main.o

@@ -266,16 +266,16 @@ extern bool slot_read_stream(Slot *slot, bool may_be_invalid);
 extern void slot_hang_up(Slot *slot);
 extern void slot_drop(Slot *slot);
 
-/* gate.c */
-typedef struct Gate
+/* barrier.c */
+typedef struct Barrier
 {
 	PGconn *conn;	 /* holds the lock */
 	bool at_request; /* or else at the worker's connection */
-} Gate;
+} Barrier;
 
-extern Gate gate_close(bool changes_request);
-extern pid_t gate_await_worker(const Gate *gate);
-extern void gate_open(const Gate *gate);
+extern Barrier barrier_close(bool changes_request);
+extern pid_t barrier_await_worker(const Barrier *barrier);
+extern void barrier_open(const Barrier *barrier);
 
 /* fault.c */
 extern void inject_fault(Event fault, bool enable, Slot *slot);

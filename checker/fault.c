@@ -3,8 +3,8 @@
  * fault.c
  *	  Faults, injected into our own servers in the middle of a transition.
  *
- * We make a call and hold its worker back at a gate (see gate.c).  The fault
- * comes there, or a random moment after we let go.
+ * We make a call and hold its worker back at a barrier (see barrier.c).  The
+ * fault comes there, or a random moment after we let go.
  *
  *-------------------------------------------------------------------------
  */
@@ -15,13 +15,13 @@
 
 typedef struct Call
 {
-	Gate gate;
+	Barrier barrier;
 	PGconn *caller;
 	pid_t worker;
 	pid_t victim; /* a backend, in case one is to be killed */
 } Call;
 
-/* Leaves call->worker 0 if no worker came to the gate. */
+/* Leaves call->worker 0 if no worker came to the barrier. */
 static void
 start_call(Call *call, bool enable, bool changes_request)
 {
@@ -34,11 +34,11 @@ start_call(Call *call, bool enable, bool changes_request)
 			"application_name IN ('writer', 'pooled', 'caller', 'slot')",
 			random_below(&dice, 1000));
 
-	call->gate = gate_close(changes_request);
+	call->barrier = barrier_close(changes_request);
 	writers_prod();
 	send_sql(call->caller, "SELECT logical_toggle_%s()",
 			 enable ? "enable" : "disable");
-	call->worker = gate_await_worker(&call->gate);
+	call->worker = barrier_await_worker(&call->barrier);
 }
 
 static void
@@ -123,11 +123,11 @@ try_fault(Event fault, bool enable, Slot *slot, bool let_go)
 	if (call.worker != 0)
 	{
 		if (let_go)
-			gate_open(&call.gate);
+			barrier_open(&call.barrier);
 		crashed = strike(fault, &call, slot);
 	}
 
-	PQfinish(call.gate.conn);
+	PQfinish(call.barrier.conn);
 	result = receive(call.caller, "the call that a fault was aimed at");
 	PQfinish(call.caller);
 	if (!explains(fault, crashed, result))

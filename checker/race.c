@@ -20,7 +20,7 @@
 #define UPSERT                                                                \
 	"INSERT INTO whole VALUES (%d, 0, 0, 'lowered') "                         \
 	"ON CONFLICT (id) DO UPDATE SET version = whole.version + 1"
-#define GATE "(SELECT true FROM pg_advisory_xact_lock_shared(1))"
+#define BARRIER "(SELECT true FROM pg_advisory_xact_lock_shared(1))"
 
 static PGconn *lowered;
 static bool lowered_is_prepared;
@@ -85,10 +85,11 @@ race_begin_late(void)
 			CYCLE_KEY);
 
 	if (!exists)
-		send_sql(late, "INSERT INTO plain SELECT %d, 0, 0, 'late' WHERE " GATE,
+		send_sql(late,
+				 "INSERT INTO plain SELECT %d, 0, 0, 'late' WHERE " BARRIER,
 				 CYCLE_KEY);
 	else
-		send_sql(late, "%s WHERE id = %d AND " GATE,
+		send_sql(late, "%s WHERE id = %d AND " BARRIER,
 				 random_below(&dice, 2) ?
 					 "DELETE FROM plain" :
 					 "UPDATE plain SET version = version + 1",

@@ -14,7 +14,7 @@
 #include <pthread.h>
 
 /* Shared while a transaction runs its first DDL. */
-static pthread_rwlock_t ddl_gate = PTHREAD_RWLOCK_INITIALIZER;
+static pthread_rwlock_t ddl_barrier = PTHREAD_RWLOCK_INITIALIZER;
 
 /*
  * While it is not allowed, transactions that have run DDL may run more, and
@@ -29,9 +29,9 @@ void
 allow_new_ddl(bool allowed)
 {
 	if (allowed)
-		pthread_rwlock_unlock(&ddl_gate);
+		pthread_rwlock_unlock(&ddl_barrier);
 	else
-		pthread_rwlock_wrlock(&ddl_gate);
+		pthread_rwlock_wrlock(&ddl_barrier);
 }
 
 static bool
@@ -193,10 +193,10 @@ try_move(History *history, Aim aim, const Move **move)
 		*move = pick(history, aim);
 		if (!((*move)->traits & IS_DDL) || (history->done & IS_DDL))
 			return run_move(history, *move);
-	} while (pthread_rwlock_tryrdlock(&ddl_gate) != 0);
+	} while (pthread_rwlock_tryrdlock(&ddl_barrier) != 0);
 
 	result = run_move(history, *move);
-	pthread_rwlock_unlock(&ddl_gate);
+	pthread_rwlock_unlock(&ddl_barrier);
 	return result;
 }
 

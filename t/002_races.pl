@@ -9,7 +9,7 @@ use ToggleNode;
 ToggleNode::needs_hooks('core deals with these races');
 
 my $node = ToggleNode->primary('main');
-my ($writer, $gate, $creator) = map { $node->session } 1 .. 3;
+my ($writer, $barrier, $creator) = map { $node->session } 1 .. 3;
 
 sub reset_server
 {
@@ -62,14 +62,14 @@ for my $case (@late)
 	for my $from_c (0, 1)
 	{
 		$writer->sql('INSERT INTO t VALUES (1)');
-		$gate->sql('BEGIN; SELECT pg_advisory_xact_lock(1)');
+		$barrier->sql('BEGIN; SELECT pg_advisory_xact_lock(1)');
 		$writer->start("$sql;")->wait_for_event('advisory');
 		$creator->sql(
 			$from_c
 			? q{BEGIN; SELECT block_transitions(), create_slot_from_c('s')}
 			: q{BEGIN; SELECT logical_toggle_enable();
 			SELECT pg_create_logical_replication_slot('s', 'logical_toggle')});
-		$gate->sql('COMMIT');
+		$barrier->sql('COMMIT');
 		$writer->finish;
 		$creator->sql('COMMIT');
 		is($node->changes('s'), $changes,
@@ -125,7 +125,7 @@ for my $case (@lowered)
 # A prepared transaction that was lowered holds a slot up, even after a restart.
 $writer->sql(q{BEGIN; INSERT INTO t VALUES (1); PREPARE TRANSACTION 'p'});
 $node->restart;
-($writer, $gate, $creator) = map { $node->session } 1 .. 3;
+($writer, $barrier, $creator) = map { $node->session } 1 .. 3;
 $node->enable;
 $creator->start(
 	q{SELECT pg_create_logical_replication_slot('s', 'logical_toggle');})
@@ -163,10 +163,10 @@ $node->sql(
 		BEGIN INSERT INTO seen SELECT late(1) = 1 AND is_lowered();
 		UPDATE seen SET lowered = is_lowered(); RETURN NULL; END $$;
 	CREATE TRIGGER note_level BEFORE TRUNCATE ON t EXECUTE FUNCTION note_level()});
-$gate->sql('BEGIN; SELECT pg_advisory_xact_lock(1)');
+$barrier->sql('BEGIN; SELECT pg_advisory_xact_lock(1)');
 $writer->start('TRUNCATE t;')->wait_for_event('advisory');
 $node->disable;
-$gate->sql('COMMIT');
+$barrier->sql('COMMIT');
 $writer->finish;
 is($node->sql('SELECT lowered FROM seen'),
 	'f', 'a trigger does not lower a TRUNCATE that began while on');
@@ -229,5 +229,16 @@ like(
 	'a copy in progress keeps decoding on');
 $creator->finish;
 is($node->changes('copy'), '+1', 'and gets what was written meanwhile');
+
+# With this many entries, a writer scans only those that have been used.
+$node->append_conf('postgresql.conf', 'max_replication_slots = 100');
+$node->restart;
+$node->disable('true, true');
+$node->sql(q{SELECT pg_create_physical_replication_slot('p' || g) FROM generate_series(1, 3) g});
+is( $node->sql(
+		q{BEGIN; SELECT FROM create_slot_from_c('last'); SELECT FROM pg_drop_replication_slot('p2');
+		INSERT INTO t VALUES (-1) RETURNING is_lowered(); COMMIT}),
+	'f',
+	'a writer sees a slot that lies past a free entry');
 
 done_testing();

@@ -124,4 +124,18 @@ $node->sql(
 is($node->enable . $node->disable, 'tt', 'database settings do not get in the way');
 $caller->sql('ALTER DATABASE postgres RESET ALL');
 
+# A caller gets its answer while the worker still has the only free slot.  One
+# that had to do the work itself would be left with an XID.
+undef $_ for $caller, $blocker;
+$node->append_conf('postgresql.conf', 'max_worker_processes = 1');
+$node->restart;
+$node->wait_until('SELECT logical_toggle_disable() IS NOT NULL AND logical_toggle_enable()
+	AND pg_current_xact_id_if_assigned() IS NULL');
+is( $node->sql(
+		'BEGIN;'
+		  . 'SELECT FROM logical_toggle_enable(); SELECT FROM logical_toggle_disable();' x 20
+		  . 'SELECT pg_current_xact_id_if_assigned() IS NULL'),
+	't',
+	'toggles in a row each get the one free worker');
+
 done_testing();

@@ -16,14 +16,14 @@ $stock->start;
 
 $_->sql(
 	q{
-	CREATE FUNCTION gate(int DEFAULT 0) RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS
+	CREATE FUNCTION barrier(int DEFAULT 0) RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS
 		'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN true; END';
 	CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
-	CREATE FUNCTION gated() RETURNS event_trigger LANGUAGE plpgsql AS
-		'BEGIN PERFORM gate(); END';
+	CREATE FUNCTION held() RETURNS event_trigger LANGUAGE plpgsql AS
+		'BEGIN PERFORM barrier(); END';
 	CREATE SCHEMA s;
 	CREATE TABLE plain (id int PRIMARY KEY);
-	CREATE TABLE checked (id int CHECK (gate(id)));
+	CREATE TABLE checked (id int CHECK (barrier(id)));
 	CREATE TABLE stamped (id int PRIMARY KEY);
 	CREATE TRIGGER keep BEFORE UPDATE ON stamped FOR EACH ROW EXECUTE FUNCTION keep();
 	CREATE TABLE parts (id int) PARTITION BY LIST (id);
@@ -31,8 +31,8 @@ $_->sql(
 	INSERT INTO plain VALUES (1);
 	INSERT INTO checked VALUES (1);
 	INSERT INTO stamped VALUES (1);
-	CREATE EVENT TRIGGER gated ON ddl_command_start EXECUTE FUNCTION gated();
-	ALTER EVENT TRIGGER gated DISABLE}) for $ours, $stock;
+	CREATE EVENT TRIGGER held ON ddl_command_start EXECUTE FUNCTION held();
+	ALTER EVENT TRIGGER held DISABLE}) for $ours, $stock;
 
 my %sessions = map { $_->name => [ $_->session, $_->session ] } $ours, $stock;
 
@@ -63,7 +63,7 @@ sub compare
 		"$sql, behind $block");
 }
 
-my $gate = 'SELECT pg_advisory_xact_lock(1)';
+my $barrier = 'SELECT pg_advisory_xact_lock(1)';
 my $one_row = q{FROM PROGRAM 'echo 2'};
 compare(@$_)
   for (
@@ -71,21 +71,21 @@ compare(@$_)
 	[ 'LOCK part IN SHARE MODE', "COPY parts $one_row" ],
 	[ 'LOCK part', "COPY parts $one_row" ],
 	[ 'REINDEX INDEX plain_pkey', "COPY plain $one_row" ],
-	[ $gate, "COPY checked $one_row" ],
+	[ $barrier, "COPY checked $one_row" ],
 	[ 'LOCK plain', 'CREATE TABLE new (LIKE plain)' ],
 	[ 'LOCK plain IN SHARE MODE', 'CREATE TABLE new () INHERITS (plain)' ],
 	[ 'DROP SCHEMA s', 'CREATE TABLE s.new ()' ],
 	[ 'DROP SCHEMA s', 'CREATE TABLE s.new AS SELECT' ],
 	[ 'LOCK pg_class IN SHARE MODE', 'CREATE TABLE new ()' ],
 	[ 'LOCK part', 'CREATE TABLE new AS TABLE parts' ],
-	[ $gate, 'CREATE TABLE new AS SELECT gate()' ],
+	[ $barrier, 'CREATE TABLE new AS SELECT barrier()' ],
 	[ 'LOCK plain IN ROW EXCLUSIVE MODE', 'CREATE INDEX ON plain (id)' ],
 	[ 'LOCK part IN ROW EXCLUSIVE MODE', 'CREATE INDEX ON parts (id)' ],
 	[ 'LOCK part IN SHARE MODE', 'INSERT INTO parts VALUES (1)' ],
 	[ 'REINDEX INDEX plain_pkey', 'INSERT INTO plain VALUES (2)' ],
-	[ $gate, 'INSERT INTO checked VALUES (2)' ],
-	[ $gate, 'UPDATE checked SET id = 2' ],
-	[ $gate, 'MERGE INTO checked USING (SELECT) s ON true WHEN MATCHED THEN UPDATE SET id = 2' ],
+	[ $barrier, 'INSERT INTO checked VALUES (2)' ],
+	[ $barrier, 'UPDATE checked SET id = 2' ],
+	[ $barrier, 'MERGE INTO checked USING (SELECT) s ON true WHEN MATCHED THEN UPDATE SET id = 2' ],
 	[ 'SELECT FROM stamped FOR UPDATE', 'UPDATE stamped SET id = 2' ],
 	[
 		'INSERT INTO plain VALUES (2)',
@@ -97,9 +97,9 @@ compare(@$_)
 	[ 'TABLE plain', 'TRUNCATE plain', 't' ],
 	[ 'TABLE parts', 'CREATE TABLE new PARTITION OF parts FOR VALUES IN (5)', 't' ]);
 
-$_->sql('ALTER EVENT TRIGGER gated ENABLE') for $ours, $stock;
-compare($gate, 'CREATE TABLE new ()');
-$ours->sql('DROP EVENT TRIGGER gated');
+$_->sql('ALTER EVENT TRIGGER held ENABLE') for $ours, $stock;
+compare($barrier, 'CREATE TABLE new ()');
+$ours->sql('DROP EVENT TRIGGER held');
 
 # A COPY that has yet to get a row does not hold up a slot, which then gets it.
 my $rows = gensym;

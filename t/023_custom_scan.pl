@@ -1,4 +1,4 @@
-# The saving holds when another extension puts a node above ModifyTable.
+# Writers are lowered when another extension puts a node above ModifyTable.
 use strict;
 use warnings FATAL => 'all';
 
@@ -6,7 +6,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use ToggleNode;
 
-ToggleNode::needs_hooks('no plan is watched');
+ToggleNode::needs_hooks('no writer is lowered');
 
 my $node = ToggleNode->primary(
 	'main',

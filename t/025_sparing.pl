@@ -75,7 +75,7 @@ is($node->spares(q{UPDATE w SET n = 9, pad = repeat('y', 1000) WHERE id = 3}),
 $node->sql($node->wide_table('packed', 7) =~ s/25/100/r);
 is($node->spares('UPDATE packed SET n = 1 WHERE id = 1'), 0, 'nor one that leaves its page');
 
-# The window writes no TOAST row.
+# No TOAST row is written at "replica".
 $node->sql(
 	$node->wide_table('toasty') . q{
 	ALTER TABLE toasty REPLICA IDENTITY FULL, ALTER pad SET STORAGE EXTERNAL,
@@ -130,15 +130,15 @@ my $as_watcher = q{SET ROLE watcher; SELECT logical_toggle_spared('w')};
 like($node->error($as_watcher), qr/42501/, 'the function is not public');
 is($node->sql("GRANT pg_monitor TO watcher; $as_watcher"), '(t,)', 'but for pg_monitor');
 
-# The window closes, however the call ends.
+# The level is restored, however the call ends.
 my $writer = $node->session;
 my $other = $node->session;
 my $state = 'SELECT is_lowered()';
-is($writer->sql("$update RETURNING is_lowered()"), 'f', 'the window ends with the row');
+is($writer->sql("$update RETURNING is_lowered()"), 'f', 'a writer is lowered only for the row');
 $other->sql("BEGIN; $update");
 $writer->sql('BEGIN; SET LOCAL lock_timeout = 10; SAVEPOINT s');
-like($writer->error($update), qr/55P03/, 'a wait within it can fail');
-is($writer->sql("ROLLBACK TO s; $state"), 'f', 'which closes it too');
+like($writer->error($update), qr/55P03/, 'a wait for the row can fail');
+is($writer->sql("ROLLBACK TO s; $state"), 'f', 'which restores the level too');
 $writer->sql('COMMIT');
 $writer->start("$update;")->wait_for_event('transactionid');
 $count = $node->spared_rows;

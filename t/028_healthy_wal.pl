@@ -65,9 +65,9 @@ $node->drop_slot('steps');
 # The deleter has its lock before the new index is valid, and never hears of it.
 fresh_table();
 $node->sql(q{UPDATE pg_index SET indisvalid = false WHERE indrelid = 'w'::regclass});
-my $gatekeeper = $node->session;
+my $holder = $node->session;
 my $blocker = $node->session;
-$gatekeeper->sql('SELECT pg_advisory_lock(1)');
+$holder->sql('SELECT pg_advisory_lock(1)');
 $blocker->sql('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT');
 $other->start('REINDEX INDEX CONCURRENTLY w_pkey;');
 $node->wait_until(q{SELECT phase = 'waiting for old snapshots' FROM pg_stat_progress_create_index});
@@ -76,7 +76,7 @@ $writer->start('DELETE FROM w WHERE id = 2 AND pg_advisory_xact_lock(1 + 0 * id)
   ->wait_for_event('advisory');
 $blocker->sql('COMMIT');
 $node->wait_until(q{SELECT phase = 'waiting for readers before marking dead' FROM pg_stat_progress_create_index});
-$gatekeeper->sql('SELECT pg_advisory_unlock(1)');
+$holder->sql('SELECT pg_advisory_unlock(1)');
 $writer->sql('COMMIT');
 $other->finish;
 $node->sql('INSERT INTO t SELECT count(*) FROM t');

@@ -10,7 +10,7 @@ ToggleNode::needs_hooks('no row is spared');
 
 my $node = SparingNode->primary('main');
 $node->sql('CREATE DATABASE other');
-my ($gatekeeper, $ddl) = map { $node->session } 1 .. 2;
+my ($holder, $ddl) = map { $node->session } 1 .. 2;
 my $spared_before;
 my $elsewhere = $node->session(database => 'other');
 
@@ -52,14 +52,14 @@ sub interrupt
 	$ddl->sql('ALTER TABLE leaf SET (autovacuum_enabled = off)');
 	$spared_before = $node->spared_rows;
 
-	$gatekeeper->sql('SELECT pg_advisory_lock(1)');
+	$holder->sql('SELECT pg_advisory_lock(1)');
 	$writer->start("$statement;")->wait_for_event('advisory');
 	$ddl->start("$sql; SET application_name = done;");
 	$node->wait_until(
 		"SELECT application_name = 'done' OR wait_event = 'virtualxid'
 		FROM pg_stat_activity WHERE pid = @{[ $ddl->pid ]}");
 	$elsewhere->sql('CREATE PUBLICATION p; DROP PUBLICATION p') if $publishes;
-	$gatekeeper->sql('SELECT pg_advisory_unlock(1)');
+	$holder->sql('SELECT pg_advisory_unlock(1)');
 	my $errors = $writer->error;
 	$ddl->sql('RESET application_name');
 	return $errors;
@@ -99,7 +99,7 @@ $writer->sql('UPDATE leaf SET n = nest() WHERE id = 1');
 is($node->spares('UPDATE leaf SET n = nest() WHERE id = 1', $writer),
 	2, 'a statement within another spares rows from its second run');
 
-# The lower target would have heap toast a value inside the window.
+# The lower target would have heap toast a value at "replica".
 set_up();
 $ddl->sql(
 	q{ALTER TABLE root DETACH PARTITION leaf;

@@ -6,7 +6,7 @@ use PluginNode;
 use Test::More;
 
 my $node = PluginNode->launch('detach');
-my ($gate, $writer, $detacher) = map { $node->session } 1 .. 3;
+my ($barrier, $writer, $detacher) = map { $node->session } 1 .. 3;
 
 $node->sql(
 	q{
@@ -15,14 +15,14 @@ $node->sql(
 $node->create_slot('s', 'logical_toggle');
 
 # The second row is routed through the parent once the detach has begun.
-$gate->sql('BEGIN; SELECT pg_advisory_xact_lock(2)');
+$barrier->sql('BEGIN; SELECT pg_advisory_xact_lock(2)');
 $writer->start(
 	q{INSERT INTO parent
 	SELECT (g || pg_advisory_xact_lock(g)::text)::int FROM generate_series(1, 2) g;}
 )->wait_for_event('advisory');
 $detacher->start('ALTER TABLE parent DETACH PARTITION child CONCURRENTLY;')
   ->wait_for_event('virtualxid');
-$gate->sql('COMMIT');
+$barrier->sql('COMMIT');
 $_->finish for $writer, $detacher;
 $node->sql('INSERT INTO child VALUES (3)');
 

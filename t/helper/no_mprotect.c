@@ -9,7 +9,7 @@
 #include <errno.h>
 #include <sys/mman.h>
 
-int
+__attribute__((visibility("default"))) int
 mprotect(void *address, size_t length, int protection)
 {
 	errno = EACCES;

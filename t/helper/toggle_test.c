@@ -28,7 +28,6 @@
 #include "utils/wait_event.h"
 
 #include "compat.h"
-#include "toggle/internal.h"
 
 PG_MODULE_MAGIC;
 
@@ -158,19 +157,22 @@ fill_lock_table(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-static ToggleControl *
-find_control(void)
+static pg_atomic_uint64 *
+find_shared(const char *name)
 {
 	bool found;
+	pg_atomic_uint64 *number = ShmemInitStruct(name, sizeof(*number), &found);
 
-	return ShmemInitStruct("logical_toggle", toggle_control_size(), &found);
+	if (!found)
+		elog(ERROR, "there is no \"%s\" in shared memory", name);
+	return number;
 }
 
 /* Have the next commit of any process look at the level. */
 Datum
 make_look_due(PG_FUNCTION_ARGS)
 {
-	pg_atomic_write_u64(&find_control()->last_look, 0);
+	pg_atomic_write_u64(find_shared("logical_toggle last look"), 0);
 	PG_RETURN_VOID();
 }
 
@@ -178,7 +180,7 @@ make_look_due(PG_FUNCTION_ARGS)
 Datum
 end_standby_wait(PG_FUNCTION_ARGS)
 {
-	pg_atomic_write_u64(&find_control()->standby_wait_ends,
+	pg_atomic_write_u64(find_shared("logical_toggle standby wait"),
 						GetCurrentTimestamp());
 	PG_RETURN_VOID();
 }

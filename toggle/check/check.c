@@ -1,17 +1,17 @@
 /*-------------------------------------------------------------------------
  *
- * reader.c
+ * check.c
  *	  Stopping a slot at a transaction that wrote replica-level WAL.
  *
  * By the rule in lower.c no slot ever reaches one.  If one does all the same,
  * core would drop its inserts without a word, and hand the plugin updates with
- * no row.  So every reader checks for itself, whatever its plugin.
+ * no row.  So every process that decodes checks, whatever its plugin.
  *
- * We wrap core's decoding of the records that evidence.c needs, and stop where
- * the transaction would be delivered: at its commit, at its PREPARE, or before
- * a streamed block.  A slot that is being advanced delivers nothing, and so
- * gets past.  A delete or a spared row can only be judged by its table, so
- * that is done as it is about to be delivered.
+ * We see the records that evidence.c needs before core decodes them, and stop
+ * where the transaction would be delivered: at its commit, at its PREPARE, or
+ * before a streamed block.  A slot that is being advanced delivers nothing,
+ * and so gets past.  A delete or a spared row can only be judged by its table,
+ * so that is done as it is about to be delivered.
  *
  * We stop only on proof.  Where there is none, the slot goes on as it would on
  * a stock server.
@@ -21,8 +21,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "access/xlog_internal.h"
-#include "replication/decode.h"
+#include "common/hashfn.h"
 #include "replication/snapbuild.h"
 #include "storage/procarray.h"
 #include "utils/inval.h"
@@ -30,13 +29,11 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-#include "toggle/evidence.h"
-#include "toggle/internal.h"
-
-typedef void (*DecodeFunction)(LogicalDecodingContext *ctx,
-							   XLogRecordBuffer *buf);
-
-static DecodeFunction core_decode[RM_MAX_BUILTIN_ID + 1];
+#include "compat.h"
+#include "toggle/check/check.h"
+#include "toggle/common/common.h"
+#include "toggle/published_only/published_only.h"
+#include "toggle/read/read.h"
 
 /*
  * A process holds one slot, and so has one decoding context at a time.  This
@@ -50,7 +47,23 @@ static struct
 	ReorderBufferStreamChangeCB stream_change;
 	ReorderBufferStreamStartCB stream_start;
 	ReorderBufferStreamStopCB stream_stop;
-} reader;
+} decoding;
+
+/* Spared changes that agree in all of this get the same verdict. */
+typedef struct SparedKind
+{
+	uint64 epoch;
+	TransactionId xid;
+	Oid file;
+	uint32 origin;
+	uint32 operation;
+} SparedKind;
+
+/* Those that have been queued, with a newcomer evicting an older one */
+static SparedKind queued[1024];
+
+/* Goes up wherever a transaction may come to see other catalogs. */
+static uint64 epoch = 1;
 
 /* "end" is where the transaction ends, if we have read that far. */
 static void
@@ -114,7 +127,7 @@ deletes_log_old_row(Relation table)
 }
 
 static bool
-is_bare(const ReorderBufferChange *change)
+lacks_row(const ReorderBufferChange *change)
 {
 	return change->action == REORDER_BUFFER_CHANGE_DELETE ?
 			   change->data.tp.oldtuple == NULL :
@@ -155,7 +168,7 @@ row_is_provably_missing(ReorderBufferTXN *txn, Relation table,
 		return false;
 
 	/* Another plugin is owed a spared row, whatever the table. */
-	if (toggle_evidence_of_lost_snapshots(reader.evidence, txn->xid))
+	if (toggle_evidence_of_lost_snapshots(decoding.evidence, txn->xid))
 		return spared && !slot_uses_pgoutput(MyReplicationSlot);
 
 	if (!catalogs_call_for_row(table, deletes, spared))
@@ -174,11 +187,11 @@ row_is_provably_missing(ReorderBufferTXN *txn, Relation table,
  * it.
  */
 static bool
-check_bare_change(ReorderBufferTXN *txn, Relation table,
-				  const ReorderBufferChange *change, bool may_abort)
+check_change_without_row(ReorderBufferTXN *txn, Relation table,
+						 const ReorderBufferChange *change, bool may_abort)
 {
 	bool spared =
-		toggle_evidence_of_sparing(reader.evidence, change->txn->xid);
+		toggle_evidence_of_sparing(decoding.evidence, change->txn->xid);
 
 	if (!row_is_provably_missing(txn, table, change, spared, may_abort))
 		return change->action == REORDER_BUFFER_CHANGE_DELETE;
@@ -198,18 +211,18 @@ static void
 apply_change(ReorderBuffer *reorder, ReorderBufferTXN *txn, Relation table,
 			 ReorderBufferChange *change)
 {
-	if (likely(!is_bare(change)) ||
-		check_bare_change(txn, table, change, rbtxn_is_prepared(txn)))
-		reader.apply_change(reorder, txn, table, change);
+	if (likely(!lacks_row(change)) ||
+		check_change_without_row(txn, table, change, rbtxn_is_prepared(txn)))
+		decoding.apply_change(reorder, txn, table, change);
 }
 
 static void
 stream_change(ReorderBuffer *reorder, ReorderBufferTXN *txn, Relation table,
 			  ReorderBufferChange *change)
 {
-	if (likely(!is_bare(change)) ||
-		check_bare_change(txn, table, change, true))
-		reader.stream_change(reorder, txn, table, change);
+	if (likely(!lacks_row(change)) ||
+		check_change_without_row(txn, table, change, true))
+		decoding.stream_change(reorder, txn, table, change);
 }
 
 /* A streamed block is delivered before the commit could be checked. */
@@ -219,19 +232,19 @@ stream_start(ReorderBuffer *reorder, ReorderBufferTXN *txn,
 {
 	Oid database = InvalidOid;
 	bool lowered =
-		toggle_evidence_against(reader.evidence, txn->xid, &database);
+		toggle_evidence_against(decoding.evidence, txn->xid, &database);
 	dlist_iter iter;
 
 	dlist_foreach(iter, &txn->subtxns)
 	{
 		lowered |= toggle_evidence_against(
-			reader.evidence,
+			decoding.evidence,
 			dlist_container(ReorderBufferTXN, node, iter.cur)->xid, &database);
 	}
 	if (lowered && concerns_slot(database))
 		stop(txn->xid, first_lsn, txn->end_lsn);
 
-	reader.stream_start(reorder, txn, first_lsn);
+	decoding.stream_start(reorder, txn, first_lsn);
 }
 
 /* Core has dropped the snapshot by now only if it cut the block short. */
@@ -239,8 +252,8 @@ static void
 stream_stop(ReorderBuffer *reorder, ReorderBufferTXN *txn, XLogRecPtr last_lsn)
 {
 	if (!HistoricSnapshotActive())
-		toggle_evidence_note_lost_snapshots(reader.evidence, txn->xid);
-	reader.stream_stop(reorder, txn, last_lsn);
+		toggle_evidence_note_lost_snapshots(decoding.evidence, txn->xid);
+	decoding.stream_stop(reorder, txn, last_lsn);
 }
 
 /* Core has no hook for a new decoding context, so its first record serves. */
@@ -251,16 +264,16 @@ attach(LogicalDecodingContext *ctx)
 
 	Assert(ctx->slot == MyReplicationSlot);
 
-	reader.evidence = toggle_evidence_create(ctx->context);
-	reader.apply_change = reorder->apply_change;
-	reader.stream_change = reorder->stream_change;
-	reader.stream_start = reorder->stream_start;
-	reader.stream_stop = reorder->stream_stop;
+	decoding.evidence = toggle_evidence_create(ctx->context);
+	decoding.apply_change = reorder->apply_change;
+	decoding.stream_change = reorder->stream_change;
+	decoding.stream_start = reorder->stream_start;
+	decoding.stream_stop = reorder->stream_stop;
 	reorder->apply_change = apply_change;
 	reorder->stream_change = stream_change;
 	reorder->stream_start = stream_start;
 	reorder->stream_stop = stream_stop;
-	toggle_forget_queued_changes();
+	epoch++;
 }
 
 /*
@@ -274,14 +287,14 @@ assume_catalog_changes(LogicalDecodingContext *ctx, TransactionId xid,
 {
 	Oid database;
 
-	if (toggle_evidence_against(reader.evidence, xid, &database))
+	if (toggle_evidence_against(decoding.evidence, xid, &database))
 		ReorderBufferXidSetCatalogChanges(ctx->reorder, xid, lsn);
 }
 
 /* Get past a commit or PREPARE of a lowered transaction that is not owed. */
 static void
 skip_end(LogicalDecodingContext *ctx, XLogRecordBuffer *buf,
-		 const XactEnd *end)
+		 const XactEnd *end, DecodeFunction core_decode)
 {
 	bool streaming = ctx->streaming;
 
@@ -294,12 +307,13 @@ skip_end(LogicalDecodingContext *ctx, XLogRecordBuffer *buf,
 	 * may stream the transaction here, just before it drops it.
 	 */
 	ctx->streaming = false;
-	core_decode[RM_XACT_ID](ctx, buf);
+	core_decode(ctx, buf);
 	ctx->streaming = streaming;
 }
 
 static void
-decode_xact(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
+check_xact_record(LogicalDecodingContext *ctx, XLogRecordBuffer *buf,
+				  DecodeFunction core_decode)
 {
 	SnapBuild *builder = ctx->snapshot_builder;
 	XactEnd end;
@@ -310,20 +324,42 @@ decode_xact(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
 				   toggle_parse_xact_end(buf->record, &end) &&
 				   (end.commits ||
 					(end.operation == XLOG_XACT_PREPARE && ctx->twophase)) &&
-				   toggle_evidence_at_end(reader.evidence, &end, &database);
+				   toggle_evidence_at_end(decoding.evidence, &end, &database);
 
 	if (!lowered)
-		core_decode[RM_XACT_ID](ctx, buf);
+		core_decode(ctx, buf);
 	else if (SnapBuildCurrentState(builder) != SNAPBUILD_CONSISTENT ||
 			 SnapBuildXactNeedsSkip(builder, buf->origptr) ||
 			 ctx->fast_forward || !concerns_slot(database))
-		skip_end(ctx, buf, &end);
+		skip_end(ctx, buf, &end, core_decode);
 	else
 		stop(end.xid, buf->origptr, buf->endptr);
 }
 
-static void
-decode(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
+/*
+ * Can this spared change be left out of the reorder buffer?  pgoutput gets
+ * none of them, so one of each kind is enough to stop at.  The others would
+ * take more memory than core accounts for, and be spilled to disk for nothing.
+ */
+static bool
+is_redundant(XLogReaderState *record)
+{
+	SparedKind kind = {epoch, XLogRecGetXid(record),
+					   record_file_number(record), XLogRecGetOrigin(record),
+					   XLogRecGetInfo(record)};
+	SparedKind *place =
+		&queued[hash_bytes((const unsigned char *) &kind, sizeof(kind)) %
+				lengthof(queued)];
+	bool seen = memcmp(place, &kind, sizeof(kind)) == 0;
+
+	*place = kind;
+	return seen && slot_uses_pgoutput(MyReplicationSlot);
+}
+
+/* Decode a record of the XLOG, XACT, STANDBY or a heap resource manager. */
+void
+toggle_check_record(LogicalDecodingContext *ctx, XLogRecordBuffer *buf,
+					DecodeFunction core_decode)
 {
 	RmgrId rmgr = XLogRecGetRmid(buf->record);
 	Finding finding;
@@ -336,31 +372,18 @@ decode(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
 	 * evidence grows before that and shrinks after it.
 	 */
 	if (rmgr == RM_XACT_ID)
-		decode_xact(ctx, buf);
-	finding = toggle_evidence_add(reader.evidence, buf->record);
+		check_xact_record(ctx, buf, core_decode);
+	finding = toggle_evidence_add(decoding.evidence, buf->record);
 
 	/* These bring commits, invalidations and the snapshot builder's steps. */
 	if (rmgr == RM_XACT_ID || rmgr == RM_STANDBY_ID)
-		toggle_forget_queued_changes();
+		epoch++;
 
 	/* Core does this much for any record that it has no use for. */
-	if (finding == FOUND_MARKER || (finding == FOUND_SPARED_ROW &&
-									toggle_change_is_redundant(buf->record)))
+	if (finding == FOUND_MARKER ||
+		(finding == FOUND_SPARED_ROW && is_redundant(buf->record)))
 		ReorderBufferProcessXid(ctx->reorder, XLogRecGetXid(buf->record),
 								buf->origptr);
 	else if (rmgr != RM_XACT_ID)
-		core_decode[rmgr](ctx, buf);
-}
-
-void
-toggle_reader_init(void)
-{
-	static const RmgrId wrapped[] = {RM_XLOG_ID, RM_XACT_ID, RM_HEAP_ID,
-									 RM_HEAP2_ID, RM_STANDBY_ID};
-
-	for (int i = 0; i < lengthof(wrapped); i++)
-	{
-		core_decode[wrapped[i]] = RmgrTable[wrapped[i]].rm_decode;
-		RmgrTable[wrapped[i]].rm_decode = decode;
-	}
+		core_decode(ctx, buf);
 }

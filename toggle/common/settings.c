@@ -1,31 +1,24 @@
 /*-------------------------------------------------------------------------
  *
- * setting.c
- *	  The settings of the module.
+ * settings.c
+ *	  The settings that the library adds.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
+#include "access/xlog.h"
 #include "utils/guc.h"
 
-#include "toggle/internal.h"
+#include "toggle/common/common.h"
 
 bool toggle_auto_enable = false;
 int toggle_off_delay = 0;
 bool toggle_published_only = false;
 
-static const char *
-show_active(void)
-{
-	return toggle_control != NULL && toggle_is_on() ? "on" : "off";
-}
-
 void
-toggle_setting_init(void)
+toggle_define_settings(void)
 {
-	static bool unused;
-
 	DefineCustomBoolVariable(
 		"logical_toggle.auto_enable",
 		"Turns logical decoding on when a logical slot is about to be created.",
@@ -39,9 +32,14 @@ toggle_setting_init(void)
 		"logical_toggle.published_only",
 		"Spares the rows of tables that are in no publication the WAL that logical decoding needs.",
 		NULL, &toggle_published_only, false, PGC_SIGHUP, 0, NULL, NULL, NULL);
-	DefineCustomBoolVariable(
-		"logical_toggle.active", "Shows whether logical decoding is on.", NULL,
-		&unused, false, PGC_INTERNAL, GUC_NOT_IN_SAMPLE | GUC_DISALLOW_IN_FILE,
-		NULL, NULL, show_active);
-	MarkGUCPrefixReserved("logical_toggle");
+}
+
+const char *
+toggle_level_name(int level)
+{
+	static const char *const names[] = {[WAL_LEVEL_MINIMAL] = "minimal",
+										[WAL_LEVEL_REPLICA] = "replica",
+										[WAL_LEVEL_LOGICAL] = "logical"};
+
+	return names[level];
 }

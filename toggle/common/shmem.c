@@ -1,7 +1,11 @@
 /*-------------------------------------------------------------------------
  *
- * control.c
- *	  The control struct in shared memory, and the levels that it tells.
+ * shmem.c
+ *	  Handing out shared memory.
+ *
+ * Shared state belongs to one file each, which defines an area for it while
+ * the library is preloaded and keeps the pointer to itself.  Owners that need
+ * a lock all use toggle_lwlock, which is only ever held briefly.
  *
  *-------------------------------------------------------------------------
  */
@@ -10,28 +14,30 @@
 #include "miscadmin.h"
 #include "storage/ipc.h"
 #include "storage/shmem.h"
-#include "utils/timestamp.h"
 
-#include "compat.h"
-#include "toggle/internal.h"
+#include "toggle/common/common.h"
 
-#define CONTROL_NAME "logical_toggle"
+#define TRANCHE "logical_toggle"
 
-ToggleControl *toggle_control = NULL;
+typedef struct SharedArea
+{
+	const char *name;
+	void **pointer;
+	Size size;
+	Size size_per_backend;
+	void (*initialize)(void);
+	bool is_atomic;
+} SharedArea;
 
-/* Core's copy of pg_control, where level.c has found it */
-ControlFileData *toggle_control_file = NULL;
+LWLock *toggle_lwlock = NULL;
 
-/* This process's value of the wal_level setting; see level.c. */
-int toggle_level_setting;
-
-static shmem_request_hook_type next_shmem_request;
-static shmem_startup_hook_type next_shmem_startup;
+static SharedArea areas[16];
+static int nareas = 0;
 
 void
 toggle_require_preloading(void)
 {
-	if (toggle_control == NULL)
+	if (toggle_lwlock == NULL)
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("logical_toggle is not preloaded on this server"),
@@ -39,83 +45,58 @@ toggle_require_preloading(void)
 				"Add logical_toggle to shared_preload_libraries and restart the server."));
 }
 
-/* As the postmaster has it, which may be a reload ahead of this process. */
-int
-toggle_configured_level(void)
+/*
+ * Have *pointer set to an area in shared memory.  The postmaster fills it with
+ * zeros and then calls "initialize", if given, in the order of definition.
+ */
+void
+toggle_define_shared(const char *name, void *pointer, Size size,
+					 Size size_per_backend, void (*initialize)(void))
 {
-	return toggle_control ? toggle_control->configured_level :
-							toggle_level_setting;
+	Assert(process_shared_preload_libraries_in_progress &&
+		   nareas < lengthof(areas));
+
+	areas[nareas++] =
+		(SharedArea){name, pointer, size, size_per_backend, initialize};
 }
 
-/* On a standby, this is the primary's level as far as replay has got. */
-int
-toggle_announced_level(void)
+/* The same for a number that starts at zero. */
+void
+toggle_define_shared_u64(const char *name, pg_atomic_uint64 **pointer)
 {
-	return announced_level(toggle_control_file);
+	toggle_define_shared(name, pointer, sizeof(**pointer), 0, NULL);
+	areas[nareas - 1].is_atomic = true;
 }
 
-const char *
-toggle_level_name(int level)
+static Size
+size_of(const SharedArea *area)
 {
-	static const char *const names[] = {[WAL_LEVEL_MINIMAL] = "minimal",
-										[WAL_LEVEL_REPLICA] = "replica",
-										[WAL_LEVEL_LOGICAL] = "logical"};
-
-	return names[level];
-}
-
-static void
-initialize_control(void)
-{
-	memset(toggle_control, 0, toggle_control_size());
-	toggle_control->configured_level = toggle_level_setting;
-	pg_atomic_init_u64(&toggle_control->last_look, 0);
-	pg_atomic_init_u64(&toggle_control->unneeded_since, 0);
-	pg_atomic_init_u64(&toggle_control->standby_wait_ends, 0);
-	pg_atomic_init_u64(&toggle_control->unchecked_before, 0);
-	toggle_control->lock = &GetNamedLWLockTranche(CONTROL_NAME)->lock;
-	toggle_control->on_since = GetCurrentTimestamp();
-	for (int i = 0; i < MaxBackends; i++)
-	{
-		pg_atomic_init_u64(&toggle_control->backends[i].lowered_xacts, 0);
-		pg_atomic_init_u64(&toggle_control->backends[i].unlowered_xacts, 0);
-		pg_atomic_init_u64(&toggle_control->backends[i].spared_rows, 0);
-	}
-}
-
-static void
-request_control(void)
-{
-	if (next_shmem_request)
-		next_shmem_request();
-
-	RequestAddinShmemSpace(toggle_control_size());
-	RequestNamedLWLockTranche(CONTROL_NAME, 1);
-}
-
-static void
-attach_control(void)
-{
-	bool found;
-
-	if (next_shmem_startup)
-		next_shmem_startup();
-
-	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	toggle_control =
-		ShmemInitStruct(CONTROL_NAME, toggle_control_size(), &found);
-	if (!found)
-		initialize_control();
-	LWLockRelease(AddinShmemInitLock);
+	return area->size + MaxBackends * area->size_per_backend;
 }
 
 void
-toggle_control_init(void)
+toggle_request_shmem(void)
 {
-	toggle_level_setting = wal_level;
+	for (int i = 0; i < nareas; i++)
+		RequestAddinShmemSpace(CACHELINEALIGN(size_of(&areas[i])));
+	RequestNamedLWLockTranche(TRANCHE, 1);
+}
 
-	next_shmem_request = shmem_request_hook;
-	shmem_request_hook = request_control;
-	next_shmem_startup = shmem_startup_hook;
-	shmem_startup_hook = attach_control;
+void
+toggle_attach_shmem(void)
+{
+	toggle_lwlock = &GetNamedLWLockTranche(TRANCHE)->lock;
+	for (const SharedArea *area = areas; area < areas + nareas; area++)
+	{
+		bool found;
+
+		*area->pointer = ShmemInitStruct(area->name, size_of(area), &found);
+		if (found)
+			continue;
+		memset(*area->pointer, 0, size_of(area));
+		if (area->is_atomic)
+			pg_atomic_init_u64(*area->pointer, 0);
+		if (area->initialize != NULL)
+			area->initialize();
+	}
 }

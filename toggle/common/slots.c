@@ -3,49 +3,16 @@
  * slots.c
  *	  Whether a slot needs decoding, as writers ask it.
  *
- * Every write transaction asks while decoding is off, so the cost should not
- * grow with max_replication_slots.  Core puts a slot, new or restored, in the
- * first free entry of its array.  No entry has therefore ever been used past
- * one that never has, and the scan can stop there.  With 100 entries that
- * saves about 1,200 instructions, 3% of a one-row insert.
- *
- * To know such an entry we give each an impossible name at server start, which
- * core overwrites before it marks the entry in use.  An empty name would not
- * do: an entry has one for a moment whenever it is reused.
- *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
-#include "storage/ipc.h"
+#include "miscadmin.h"
 
 #include "compat.h"
-#include "toggle/internal.h"
+#include "toggle/common/common.h"
 
-#define NEVER_USED '*'
-
-static shmem_startup_hook_type next_shmem_startup;
-
-/* The slots are restored after this. */
-static void
-mark_unused_slots(void)
-{
-	if (next_shmem_startup)
-		next_shmem_startup();
-	if (IsUnderPostmaster)
-		return;
-
-	for (int i = 0; i < max_replication_slots; i++)
-		NameStr(ReplicationSlotCtl->replication_slots[i].data.name)[0] =
-			NEVER_USED;
-}
-
-void
-toggle_slots_init(void)
-{
-	next_shmem_startup = shmem_startup_hook;
-	shmem_startup_hook = mark_unused_slots;
-}
+#define ENTRIES_CHEAPER_THAN_A_LOCK 16
 
 /*
  * The one test that writers, transitions and the status share.
@@ -68,36 +35,41 @@ toggle_slot_needs_decoding(ReplicationSlot *slot)
 	return needs;
 }
 
-#ifdef USE_ASSERT_CHECKING
-/* Is core's order what we take it for?  It may be filling entries just now. */
-static bool
-none_used_after(int unused)
+/*
+ * How many entries of the array can hold a slot that existed before this call.
+ *
+ * Every write transaction scans them while decoding is off, so the cost should
+ * not grow with max_replication_slots.  Core puts a slot in the first free
+ * entry, and leaves its name there when it is dropped.  So no entry has ever
+ * been used past one without a name.  The lock is needed because an entry also
+ * has none for a moment while it is reused.
+ */
+static int
+entries_to_scan(void)
 {
-	const volatile ReplicationSlot *slots =
-		ReplicationSlotCtl->replication_slots;
-	bool any = false;
+	const ReplicationSlot *slots = ReplicationSlotCtl->replication_slots;
+	int used = 0;
 
-	for (int i = unused + 1; i < max_replication_slots; i++)
-		any |= slots[i].in_use;
-	pg_read_barrier();
-	return !any || NameStr(slots[unused].data.name)[0] != NEVER_USED;
+	if (max_replication_slots <= ENTRIES_CHEAPER_THAN_A_LOCK ||
+		!LWLockConditionalAcquire(ReplicationSlotAllocationLock, LW_SHARED))
+		return max_replication_slots;
+
+	while (used < max_replication_slots &&
+		   NameStr(slots[used].data.name)[0] != '\0')
+		used++;
+	LWLockRelease(ReplicationSlotAllocationLock);
+	return used;
 }
-#endif
 
-/* Takes no lock on the array; lower.c says why that will do. */
+/* Slots may come and go during the scan.  lower.c says why that is safe. */
 bool
 toggle_slots_need_decoding(void)
 {
-	for (int i = 0; i < max_replication_slots; i++)
-	{
-		ReplicationSlot *slot = &ReplicationSlotCtl->replication_slots[i];
+	ReplicationSlot *slots = ReplicationSlotCtl->replication_slots;
 
-		if (NameStr(slot->data.name)[0] == NEVER_USED)
-		{
-			Assert(none_used_after(i));
-			break;
-		}
-		if (toggle_slot_needs_decoding(slot))
+	for (int i = entries_to_scan() - 1; i >= 0; i--)
+	{
+		if (slots[i].in_use && toggle_slot_needs_decoding(&slots[i]))
 			return true;
 	}
 	return false;
@@ -105,18 +77,16 @@ toggle_slots_need_decoding(void)
 
 /*
  * Is there a slot in this database that might want any row?  If so, sets
- * *name.  This takes no lock on the array either; spare.c says why.
+ * *name.  Here too, slots may come and go; see spare.c.
  */
 bool
 toggle_find_slot_of_other_plugin(NameData *name)
 {
-	for (int i = 0; i < max_replication_slots; i++)
+	for (int i = entries_to_scan() - 1; i >= 0; i--)
 	{
 		ReplicationSlot *slot = &ReplicationSlotCtl->replication_slots[i];
 		bool other;
 
-		if (NameStr(slot->data.name)[0] == NEVER_USED)
-			break;
 		if (slot->data.database != MyDatabaseId ||
 			!toggle_slot_needs_decoding(slot))
 			continue;

@@ -1,10 +1,10 @@
 /*-------------------------------------------------------------------------
  *
- * housekeeping.c
+ * subxact.c
  *	  Doing our own work in a process that happens to be committing.
  *
- * No process of ours stays alive, so some work falls to bystanders.  Whatever
- * goes wrong with it, their transactions must not fail.
+ * No process of ours stays alive, so some work falls to other processes.
+ * Whatever goes wrong with it, their transactions must not fail.
  *
  *-------------------------------------------------------------------------
  */
@@ -16,7 +16,7 @@
 #include "utils/memutils.h"
 #include "utils/resowner.h"
 
-#include "toggle/internal.h"
+#include "toggle/common/common.h"
 
 /*
  * A writer is not kept waiting for the disk while it holds its row locks.
@@ -25,7 +25,7 @@
  * process exits.  The work may need to acquire a slot.
  */
 static bool
-can_keep_house(void)
+is_fit_for_work(void)
 {
 	return !TransactionIdIsValid(MyProc->xid) && !IsTransactionBlock() &&
 		   !IsInParallelMode() && !proc_exit_inprogress &&
@@ -38,13 +38,13 @@ can_keep_house(void)
  * the work to a later commit.
  */
 void
-toggle_keep_house(void (*work)(void))
+toggle_run_in_subtransaction(void (*work)(void))
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
 	ErrorData *volatile error = NULL;
 
-	if (!can_keep_house())
+	if (!is_fit_for_work())
 		return;
 
 	BeginInternalSubTransaction(NULL);
@@ -68,7 +68,7 @@ toggle_keep_house(void (*work)(void))
 	if (MyReplicationSlot != NULL)
 		ReplicationSlotRelease();
 
-	/* A cancel or a timeout is the bystander's own. */
+	/* A cancel or a timeout is meant for the process itself. */
 	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
 	ereport(LOG_SERVER_ONLY, errcode(error->sqlerrcode),

@@ -19,13 +19,7 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "toggle/internal.h"
-
-/* Long enough for a switchover to point the standbys at their new primary. */
-#define STANDBY_WAIT_USECS (5 * USECS_PER_MINUTE)
-
-/* In standby_wait_ends, until the first look after recovery starts the wait */
-#define STANDBY_WAIT_IS_DUE PG_UINT64_MAX
+#include "toggle/control/internal.h"
 
 typedef struct ReasonClass
 {
@@ -45,6 +39,33 @@ typedef struct ReasonClass
 	const char *cause;	 /* for the log, if the server turns on for it */
 	const char *way_out; /* for the hint, if it stands in disable's way */
 } ReasonClass;
+
+/* Under toggle_lwlock */
+static struct
+{
+	/*
+	 * False at server start, and from the start of a transition that may go
+	 * down until one has succeeded.  Meanwhile a new hold needs the transition
+	 * lock.
+	 */
+	bool holds_allowed;
+
+	/* One for each backend, in use if its pid is set */
+	ToggleReason holds[FLEXIBLE_ARRAY_MEMBER];
+} * shared;
+
+static ToggleReason *my_hold = NULL;
+
+/* Since when nothing has been seen to need decoding, or 0 */
+static pg_atomic_uint64 *unneeded_since;
+
+void
+toggle_reasons_init(void)
+{
+	toggle_define_shared("logical_toggle holds", &shared, sizeof(*shared),
+						 sizeof(ToggleReason), NULL);
+	toggle_define_shared_u64("logical_toggle off delay", &unneeded_since);
+}
 
 static char *
 describe_request(const ToggleReason *reason)
@@ -154,6 +175,62 @@ toggle_reason_turns_on(ToggleReasonKind kind)
 			toggle_auto_enable);
 }
 
+void
+toggle_allow_holds(bool allow)
+{
+	LWLockAcquire(toggle_lwlock, LW_EXCLUSIVE);
+	shared->holds_allowed = allow;
+	LWLockRelease(toggle_lwlock);
+}
+
+bool
+toggle_holds_are_allowed(void)
+{
+	return shared->holds_allowed;
+}
+
+/*
+ * Take the hold if the level is "logical" and no transition could be about to
+ * change that.  Where none can run, core decides whether slots are allowed; a
+ * hold taken on a standby counts once that is promoted.
+ */
+bool
+toggle_try_hold(const ToggleReason *hold, bool in_transition)
+{
+	Assert(my_hold == NULL && my_backend_number() < MaxBackends);
+
+	LWLockAcquire(toggle_lwlock, LW_EXCLUSIVE);
+	if (!toggle_transitions_can_run() ||
+		((shared->holds_allowed || in_transition) && toggle_is_on()))
+	{
+		my_hold = &shared->holds[my_backend_number()];
+		*my_hold = *hold;
+	}
+	LWLockRelease(toggle_lwlock);
+
+	return my_hold != NULL;
+}
+
+bool
+toggle_has_hold(void)
+{
+	return my_hold != NULL;
+}
+
+/* Does nothing unless this process has a hold of that kind. */
+void
+toggle_release_hold(ToggleReasonKind kind)
+{
+	if (my_hold == NULL || my_hold->kind != kind)
+		return;
+
+	LWLockAcquire(toggle_lwlock, LW_EXCLUSIVE);
+	my_hold->pid = 0;
+	LWLockRelease(toggle_lwlock);
+	my_hold = NULL;
+	toggle_restart_off_delay();
+}
+
 /* While decoding is off, what can only keep it on does not count. */
 static List *
 add_reason(List *reasons, const ToggleReason *reason)
@@ -187,7 +264,7 @@ add_slot(List *reasons, ReplicationSlot *slot)
 						   TransactionIdIsValid(slot->data.catalog_xmin);
 	SpinLockRelease(&slot->mutex);
 
-	/* It must turn nothing on, as hold.c may be about to refuse it. */
+	/* It must turn nothing on, as new_slots/ may be about to refuse it. */
 	if (unfinished && !toggle_is_on())
 		return reasons;
 	if (toggle_slot_needs_decoding(slot) || serves_standby_slots)
@@ -220,13 +297,13 @@ toggle_reasons(List *requests)
 		return reasons;
 
 	/* Holds come first, as a hold ends only after its slot has appeared. */
-	LWLockAcquire(toggle_control->lock, LW_SHARED);
+	LWLockAcquire(toggle_lwlock, LW_SHARED);
 	for (int i = 0; i < MaxBackends; i++)
 	{
-		if (toggle_control->backends[i].hold.pid != 0)
-			reasons = add_reason(reasons, &toggle_control->backends[i].hold);
+		if (shared->holds[i].pid != 0)
+			reasons = add_reason(reasons, &shared->holds[i]);
 	}
-	LWLockRelease(toggle_control->lock);
+	LWLockRelease(toggle_lwlock);
 
 	LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
 	for (int i = 0; i < SLOT_ARRAY_SIZE; i++)
@@ -241,76 +318,57 @@ toggle_reasons(List *requests)
 	return reasons;
 }
 
-/*
- * Say whether decoding was on when recovery ended, so that standbys can have
- * valid slots.  Going off ends the wait for them.
- */
-void
-toggle_expect_standbys(bool expect)
-{
-	pg_atomic_write_u64(&toggle_control->standby_wait_ends,
-						expect ? STANDBY_WAIT_IS_DUE : 0);
-}
-
-static bool
-has_physical_slot(void)
-{
-	bool found = false;
-
-	LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
-	for (int i = 0; i < max_replication_slots; i++)
-	{
-		const ReplicationSlot *slot =
-			&ReplicationSlotCtl->replication_slots[i];
-
-		found |= slot->in_use && SlotIsPhysical(slot) &&
-				 slot->data.persistency == RS_PERSISTENT;
-	}
-	LWLockRelease(ReplicationSlotControlLock);
-	return found;
-}
-
-/*
- * When the wait for standbys ends, or 0 if there is none.  A server that has
- * just left recovery has heard from no standby yet.  If it was one itself, it
- * does not even know whether others will follow it.
- */
-static TimestampTz
-standby_wait_ends(void)
-{
-	pg_atomic_uint64 *shared = &toggle_control->standby_wait_ends;
-	uint64 due = STANDBY_WAIT_IS_DUE;
-	TimestampTz now;
-	TimestampTz ends;
-
-	if (pg_atomic_read_u64(shared) == 0 || RecoveryInProgress())
-		return 0;
-
-	now = GetCurrentTimestamp();
-	(void) pg_atomic_compare_exchange_u64(shared, &due,
-										  now + STANDBY_WAIT_USECS);
-	ends = pg_atomic_read_u64(shared);
-	return now < ends && (toggle_control->was_standby || has_physical_slot()) ?
-			   ends :
-			   0;
-}
-
 /* All reasons or, if there is none, the wait for standbys. */
 List *
 toggle_reasons_to_show(void)
 {
 	List *reasons = toggle_reasons(toggle_read_requests());
 	ToggleReason wait = {.kind = REASON_WAIT,
-						 .expires_at = standby_wait_ends()};
+						 .expires_at = toggle_standby_wait_ends()};
 
 	if (reasons == NIL && wait.expires_at != 0)
 		return add_reason(NIL, &wait);
 	return reasons;
 }
 
+/* The names of the logical slots that need decoding */
+List *
+toggle_valid_slot_names(void)
+{
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach(cell, toggle_reasons(NIL))
+	{
+		ToggleReason *reason = lfirst(cell);
+
+		if (reason->kind == REASON_SLOT)
+			names = lappend(names, NameStr(reason->name));
+	}
+	return names;
+}
+
+Demand
+toggle_demand_of(List *reasons)
+{
+	Demand demand = DEMAND_LOCAL;
+	ListCell *cell;
+
+	foreach(cell, reasons)
+	{
+		ToggleReasonKind kind = ((const ToggleReason *) lfirst(cell))->kind;
+
+		if (kind == REASON_REQUEST)
+			return DEMAND_REQUEST;
+		if (kind == REASON_STANDBY)
+			demand = DEMAND_STANDBY;
+	}
+	return demand;
+}
+
 /* Takes those that yield to force out of the list. */
 List *
-toggle_despite_force(List *reasons)
+toggle_remove_forceable_reasons(List *reasons)
 {
 	ListCell *cell;
 
@@ -328,7 +386,7 @@ toggle_despite_force(List *reasons)
 void
 toggle_restart_off_delay(void)
 {
-	pg_atomic_write_u64(&toggle_control->unneeded_since, 0);
+	pg_atomic_write_u64(unneeded_since, 0);
 }
 
 /*
@@ -338,7 +396,7 @@ toggle_restart_off_delay(void)
 bool
 toggle_off_is_due(List *reasons)
 {
-	bool waits_for_standbys = standby_wait_ends() != 0;
+	bool waits_for_standbys = toggle_standby_wait_ends() != 0;
 	uint64 since = 0;
 	TimestampTz now;
 
@@ -349,8 +407,7 @@ toggle_off_is_due(List *reasons)
 	}
 
 	now = GetCurrentTimestamp();
-	if (pg_atomic_compare_exchange_u64(&toggle_control->unneeded_since, &since,
-									   now))
+	if (pg_atomic_compare_exchange_u64(unneeded_since, &since, now))
 		since = now;
 	return !waits_for_standbys &&
 		   (toggle_off_delay == 0 ||

@@ -1,6 +1,6 @@
 /*-------------------------------------------------------------------------
  *
- * request.c
+ * requests.c
  *	  The stored requests of logical_toggle_enable().
  *
  * Each is a row in pg_shseclabel, on the database with OID 0.  Unlike a file,
@@ -33,13 +33,32 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "toggle/internal.h"
+#include "toggle/control/internal.h"
 
 #define UNNAMED_PROVIDER "logical_toggle"
 #define NAMED_PROVIDER UNNAMED_PROVIDER ":"
 
 static const ObjectAddress request_object = {DatabaseRelationId, InvalidOid,
 											 0};
+
+/* Under toggle_lwlock */
+static struct
+{
+	/* The end of the commit that last changed the requests, or 0 if unknown */
+	XLogRecPtr requests_lsn;
+
+	/* A copy of the stored requests, as the last transition left them */
+	bool requests_are_known;
+	int nrequests;
+	ToggleReason requests[MAX_NAMED_REQUESTS + 1];
+} * shared;
+
+void
+toggle_requests_init(void)
+{
+	toggle_define_shared("logical_toggle requests", &shared, sizeof(*shared),
+						 0, NULL);
+}
 
 /* Appends a copy. */
 List *
@@ -127,12 +146,11 @@ toggle_recall_requests(List **requests)
 	bool known;
 
 	*requests = NIL;
-	LWLockAcquire(toggle_control->lock, LW_SHARED);
-	known = toggle_control->requests_are_known;
-	for (int i = 0; i < toggle_control->nrequests; i++)
-		*requests =
-			toggle_append_reason(*requests, &toggle_control->requests[i]);
-	LWLockRelease(toggle_control->lock);
+	LWLockAcquire(toggle_lwlock, LW_SHARED);
+	known = shared->requests_are_known;
+	for (int i = 0; i < shared->nrequests; i++)
+		*requests = toggle_append_reason(*requests, &shared->requests[i]);
+	LWLockRelease(toggle_lwlock);
 	return known;
 }
 
@@ -142,17 +160,17 @@ toggle_remember_requests(List *requests, bool known)
 {
 	ListCell *cell;
 
-	LWLockAcquire(toggle_control->lock, LW_EXCLUSIVE);
-	toggle_control->requests_are_known = known;
-	toggle_control->nrequests = 0;
+	LWLockAcquire(toggle_lwlock, LW_EXCLUSIVE);
+	shared->requests_are_known = known;
+	shared->nrequests = 0;
 	foreach(cell, requests)
 	{
 		if (!toggle_has_expired(lfirst(cell)) &&
-			toggle_control->nrequests < lengthof(toggle_control->requests))
-			toggle_control->requests[toggle_control->nrequests++] =
+			shared->nrequests < lengthof(shared->requests))
+			shared->requests[shared->nrequests++] =
 				*(const ToggleReason *) lfirst(cell);
 	}
-	LWLockRelease(toggle_control->lock);
+	LWLockRelease(toggle_lwlock);
 }
 
 /*
@@ -196,9 +214,9 @@ toggle_read_requests(void)
 void
 toggle_note_requests_lsn(XLogRecPtr lsn)
 {
-	LWLockAcquire(toggle_control->lock, LW_EXCLUSIVE);
-	toggle_control->requests_lsn = lsn;
-	LWLockRelease(toggle_control->lock);
+	LWLockAcquire(toggle_lwlock, LW_EXCLUSIVE);
+	shared->requests_lsn = lsn;
+	LWLockRelease(toggle_lwlock);
 }
 
 /* A flushed position in WAL by which a standby has the committed requests. */
@@ -207,9 +225,9 @@ toggle_requests_lsn(void)
 {
 	XLogRecPtr lsn;
 
-	LWLockAcquire(toggle_control->lock, LW_SHARED);
-	lsn = toggle_control->requests_lsn;
-	LWLockRelease(toggle_control->lock);
+	LWLockAcquire(toggle_lwlock, LW_SHARED);
+	lsn = shared->requests_lsn;
+	LWLockRelease(toggle_lwlock);
 	return XLogRecPtrIsInvalid(lsn) ? GetFlushRecPtr(NULL) : lsn;
 }
 

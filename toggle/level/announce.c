@@ -13,24 +13,15 @@
 
 #include "access/xlog_internal.h"
 #include "access/xloginsert.h"
-#include "catalog/pg_control.h"
 #include "common/controldata_utils.h"
 #include "miscadmin.h"
 #include "storage/proc.h"
 
-#include "toggle/internal.h"
+#include "toggle/level/internal.h"
 
-/* The level that a record announces, or -1 if it is of another kind. */
-int
-toggle_level_in_record(XLogReaderState *record)
-{
-	if (XLogRecGetRmid(record) != RM_XLOG_ID ||
-		(XLogRecGetInfo(record) & ~XLR_INFO_MASK) != XLOG_PARAMETER_CHANGE)
-		return -1;
-	return ((const xl_parameter_change *) XLogRecGetData(record))->wal_level;
-}
+volatile bool *toggle_writers_may_lower;
 
-static void
+static XLogRecPtr
 announce(WalLevel level)
 {
 	ControlFileData *control_file = toggle_control_file;
@@ -38,7 +29,7 @@ announce(WalLevel level)
 	XLogRecPtr lsn;
 
 	Assert(!RecoveryInProgress());
-	Assert(!toggle_control->writers_may_lower);
+	Assert(!*toggle_writers_may_lower);
 
 	/* The other parameters cannot change while the server runs. */
 	memset(&record, 0, sizeof(record));
@@ -74,57 +65,59 @@ announce(WalLevel level)
 	END_CRIT_SECTION();
 
 	toggle_note_announcement(lsn);
+	return lsn;
 }
 
-/* Do these reasons, which are all there are, call for a transition now? */
 bool
-toggle_level_is_wrong(List *reasons)
+toggle_keeps_on(void)
 {
-	return toggle_is_on() ? toggle_off_is_due(reasons) : reasons != NIL;
+	return toggle_is_on();
 }
 
-/*
- * Be on, and return whether the level changed.  It matters only to builtin.c
- * for which reasons, and whether the list of them is complete.
- */
 bool
-toggle_announce_logical(List *reasons, bool complete)
+toggle_meets_demand(Demand demand)
 {
-	toggle_restart_off_delay();
+	return toggle_is_on();
+}
+
+XLogRecPtr
+toggle_turn_on(Demand demand)
+{
 	if (toggle_is_on())
-		return false;
+		return InvalidXLogRecPtr;
 
-	toggle_control->writers_may_lower = false;
+	*toggle_writers_may_lower = false;
 	pg_memory_barrier();
-	announce(WAL_LEVEL_LOGICAL);
-	return true;
+	return announce(WAL_LEVEL_LOGICAL);
 }
 
-/*
- * Go off, and return NIL.  If anything keeps decoding on, return that instead.
- *
- * A slot cannot decode past a "replica" record, so none may appear between
- * the check and the record.  Nor can a hold; see ToggleControl.settled.
- */
-List *
-toggle_announce_replica(List *requests, bool force)
+/* A slot could not decode past the record, so none may appear before it. */
+XLogRecPtr
+toggle_turn_off(bool (*is_unneeded)(void *arg), void *arg)
 {
-	List *reasons;
+	XLogRecPtr lsn = InvalidXLogRecPtr;
 
-	Assert(toggle_is_on() && !toggle_control->settled);
+	Assert(toggle_is_on());
 
 	LWLockAcquire(ReplicationSlotAllocationLock, LW_EXCLUSIVE);
-	reasons = toggle_reasons(requests);
-	if (force)
-		reasons = toggle_despite_force(reasons);
-	if (reasons == NIL)
+	if (is_unneeded(arg))
 	{
-		announce(WAL_LEVEL_REPLICA);
+		lsn = announce(WAL_LEVEL_REPLICA);
 		toggle_expect_standbys(false);
 		toggle_leave_xact_uncounted();
-		toggle_control->writers_may_lower = true;
+		*toggle_writers_may_lower = true;
 	}
 	LWLockRelease(ReplicationSlotAllocationLock);
+	return lsn;
+}
 
-	return reasons;
+void
+toggle_level_init(void)
+{
+	toggle_check_setting();
+	toggle_define_shared("logical_toggle announcement",
+						 &toggle_writers_may_lower, sizeof(bool), 0, NULL);
+	toggle_stats_init();
+	toggle_recovery_init();
+	toggle_setting_init();
 }

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * assumptions.c
- *	  Refusing to start on a server that differs from what we assume.
+ *	  Reaching core's structs, and refusing a server that differs from them.
  *
  * README lists what we assume of core.  A fork, or another library, can break
  * that without any error at load time: with another size of ReplicationSlot,
@@ -13,14 +13,13 @@
 #include "postgres.h"
 
 #include "access/xlog_internal.h"
-#include "storage/ipc.h"
+#include "storage/proc.h"
 #include "storage/shmem.h"
 
 #include "compat.h"
-#include "toggle/evidence.h"
-#include "toggle/internal.h"
+#include "toggle/level/internal.h"
 
-static shmem_startup_hook_type next_shmem_startup;
+ControlFileData *toggle_control_file = NULL;
 
 static void
 require(bool holds, const char *otherwise)
@@ -34,17 +33,20 @@ require(bool holds, const char *otherwise)
 				"Build it with this server's pg_config. If that does not help, take it out of shared_preload_libraries, and set wal_level = logical if there are logical slots."));
 }
 
-/* Core tells the size only by refusing to hand the struct out at another. */
+/*
+ * Core's own pointer to the struct is static.  It tells the size only by
+ * refusing to hand the struct out at another.
+ */
 static bool
-has_control_file(void)
+find_control_file(void)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	bool found = false;
 
 	PG_TRY();
 	{
-		(void) ShmemInitStruct("Control File", sizeof(ControlFileData),
-							   &found);
+		toggle_control_file =
+			ShmemInitStruct("Control File", sizeof(ControlFileData), &found);
 	}
 	PG_CATCH();
 	{
@@ -56,13 +58,10 @@ has_control_file(void)
 	return found;
 }
 
-/* Runs once all libraries are loaded, and before we touch core's structs. */
-static void
-check_shared_memory(void)
+/* Call once core has set up shared memory, and before we touch its structs. */
+void
+toggle_attach_to_core(void)
 {
-	if (next_shmem_startup)
-		next_shmem_startup();
-
 	require(
 		max_replication_slots == 0 ||
 			ReplicationSlotsShmemSize() ==
@@ -73,7 +72,7 @@ check_shared_memory(void)
 		PreparedXactProcs == ProcGlobal->allProcs + ProcGlobal->allProcCount,
 		"The server's struct PGPROC has another size than the library was built for.");
 	require(
-		has_control_file(),
+		find_control_file(),
 		"The server's struct ControlFileData has another size than the library was built for.");
 	require(GetRmgr(RM_XLOG_ID).rm_identify(XLOG_SPARING_MARKER) == NULL,
 			"The server uses code 0xC0 of the XLOG resource manager.");
@@ -81,7 +80,7 @@ check_shared_memory(void)
 
 /* Call before anything else of ours takes the wal_level setting over. */
 void
-toggle_check_assumptions(void)
+toggle_check_setting(void)
 {
 	const struct config_enum *setting =
 		(struct config_enum *) find_setting("wal_level");
@@ -90,7 +89,10 @@ toggle_check_assumptions(void)
 		setting->variable == &wal_level && setting->check_hook == NULL &&
 			setting->assign_hook == NULL && setting->show_hook == NULL,
 		"The server or another library has hooked or redirected the setting wal_level.");
+}
 
-	next_shmem_startup = shmem_startup_hook;
-	shmem_startup_hook = check_shared_memory;
+int
+toggle_announced_level(void)
+{
+	return *(volatile int *) &toggle_control_file->wal_level;
 }

@@ -1,6 +1,6 @@
 /*-------------------------------------------------------------------------
  *
- * preload.c
+ * config_files.c
  *	  Keeping the library preloaded while a slot depends on it.
  *
  * Without us, a server below wal_level "logical" does not start if it has a
@@ -12,18 +12,20 @@
  */
 #include "postgres.h"
 
+#include "catalog/objectaccess.h"
 #include "catalog/pg_parameter_acl.h"
+#include "miscadmin.h"
 #include "tcop/pquery.h"
 #include "utils/guc.h"
 #include "utils/varlena.h"
 
 #include "compat.h"
-#include "toggle/internal.h"
+#include "toggle/level/internal.h"
 
 #define LIBRARIES "shared_preload_libraries"
 
 static object_access_hook_type_str next_object_access;
-static GucStringCheckHook next_check_encoding;
+static bool files_name_us = false;
 
 /* The last value that a file gives a setting, or else "value". */
 static const char *
@@ -127,6 +129,8 @@ find_lasting_slot(NameData *name)
 static void
 check_next_start(int elevel, VariableSetStmt *alter_system)
 {
+	const struct config_enum *setting =
+		(struct config_enum *) find_setting("wal_level");
 	NameData slot;
 	int level;
 
@@ -134,8 +138,8 @@ check_next_start(int elevel, VariableSetStmt *alter_system)
 		names_our_library(value_in_files(LIBRARIES, "", alter_system)))
 		return;
 
-	level = find_setting("wal_level")->source == PGC_S_ARGV ?
-				toggle_level_setting :
+	level = setting->gen.source == PGC_S_ARGV ?
+				*setting->variable :
 				toggle_level_in_files(alter_system);
 	if (level < WAL_LEVEL_LOGICAL)
 		ereport(
@@ -175,33 +179,23 @@ object_access(ObjectAccessType access, Oid class_id, const char *name,
 		next_object_access(access, class_id, name, sub_id, arg);
 }
 
-/*
- * A reload has no hook, and calls none of a setting that needs a restart if
- * its line is gone.  But every reload sets the default of client_encoding.
- * The checkpointer can lock the slots, and runs on standbys too.
- */
-static bool
-check_encoding(char **value, void **extra, GucSource source)
+/* Call in one process at each reload.  It must be able to lock the slots. */
+void
+toggle_check_files_at_reload(void)
 {
-	if (source == PGC_S_DYNAMIC_DEFAULT && MyBackendType == B_CHECKPOINTER &&
-		MyProc != NULL)
+	if (files_name_us)
 		check_next_start(LOG, NULL);
-	return next_check_encoding(value, extra, source);
 }
 
 void
-toggle_preload_init(void)
+toggle_config_files_init(void)
 {
-	struct config_string *encoding =
-		(struct config_string *) find_setting("client_encoding");
-
 	/* Unless the files name us now, they do not tell whether we get loaded. */
-	if (find_setting(LIBRARIES)->source == PGC_S_ARGV ||
-		!names_our_library(shared_preload_libraries_string))
+	files_name_us = find_setting(LIBRARIES)->source != PGC_S_ARGV &&
+					names_our_library(shared_preload_libraries_string);
+	if (!files_name_us)
 		return;
 
 	next_object_access = object_access_hook_str;
 	object_access_hook_str = object_access;
-	next_check_encoding = encoding->check_hook;
-	encoding->check_hook = check_encoding;
 }

@@ -1,6 +1,6 @@
 /*-------------------------------------------------------------------------
  *
- * replay.c
+ * recovery.c
  *	  Protecting slots from replica-level WAL that another server wrote.
  *
  * The writers on a primary cannot see the slots on its standbys: those made
@@ -13,6 +13,9 @@
  * older than the slot, as after a restart of the standby.  So we wrap the
  * resource manager that owns those records.
  *
+ * The reverse also starts here: a server that has just left recovery has heard
+ * from none of its standbys, and gives them time to report their slots.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -22,17 +25,94 @@
 #include "access/xlog_internal.h"
 #include "access/xlogrecovery.h"
 #include "miscadmin.h"
-#include "replication/decode.h"
-#include "storage/ipc.h"
+#include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
 #include "compat.h"
-#include "toggle/internal.h"
+#include "toggle/level/internal.h"
 
 #define SIGNAL_INTERVAL_MS 1000
 
+/* Long enough for a switchover to point the standbys at their new primary. */
+#define STANDBY_WAIT_USECS (5 * USECS_PER_MINUTE)
+
+/* In standby_wait_ends, until the first look after recovery starts the wait */
+#define STANDBY_WAIT_IS_DUE PG_UINT64_MAX
+
+/* What kind of start this was.  The postmaster sets these once. */
+static struct
+{
+	bool was_standby;
+	bool has_foreign_wal; /* started as or from a standby, or from a backup? */
+} * start;
+
+/* Until when standbys may report their slots, or 0 */
+static pg_atomic_uint64 *standby_wait_ends;
+
+/* The slots that start before this are yet to be checked, or 0. */
+static pg_atomic_uint64 *unchecked_before;
+
 static RmgrData core;
-static shmem_startup_hook_type next_shmem_startup;
+
+/*
+ * Say whether decoding was on when recovery ended, so that standbys can have
+ * valid slots.  Going off ends the wait for them.
+ */
+void
+toggle_expect_standbys(bool expect)
+{
+	pg_atomic_write_u64(standby_wait_ends, expect ? STANDBY_WAIT_IS_DUE : 0);
+}
+
+static bool
+has_physical_slot(void)
+{
+	bool found = false;
+
+	LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
+	for (int i = 0; i < max_replication_slots; i++)
+	{
+		const ReplicationSlot *slot =
+			&ReplicationSlotCtl->replication_slots[i];
+
+		found |= slot->in_use && SlotIsPhysical(slot) &&
+				 slot->data.persistency == RS_PERSISTENT;
+	}
+	LWLockRelease(ReplicationSlotControlLock);
+	return found;
+}
+
+/*
+ * When the wait for standbys ends, or 0 if there is none.  A server that has
+ * just left recovery has heard from no standby yet.  If it was one itself, it
+ * does not even know whether others will follow it.
+ */
+TimestampTz
+toggle_standby_wait_ends(void)
+{
+	uint64 due = STANDBY_WAIT_IS_DUE;
+	TimestampTz now;
+	TimestampTz ends;
+
+	if (pg_atomic_read_u64(standby_wait_ends) == 0 || RecoveryInProgress())
+		return 0;
+
+	now = GetCurrentTimestamp();
+	(void) pg_atomic_compare_exchange_u64(standby_wait_ends, &due,
+										  now + STANDBY_WAIT_USECS);
+	ends = pg_atomic_read_u64(standby_wait_ends);
+	return now < ends && (start->was_standby || has_physical_slot()) ? ends :
+																	   0;
+}
+
+int
+toggle_level_in_record(XLogReaderState *record)
+{
+	if (XLogRecGetRmid(record) != RM_XLOG_ID ||
+		(XLogRecGetInfo(record) & ~XLR_INFO_MASK) != XLOG_PARAMETER_CHANGE)
+		return -1;
+	return ((const xl_parameter_change *) XLogRecGetData(record))->wal_level;
+}
 
 /* Save the invalidation of the slot that we hold, and let its WAL go. */
 static void
@@ -119,7 +199,7 @@ invalidate_slots_before(XLogRecPtr limit)
 static bool
 replaying_unannounced_wal(void)
 {
-	return toggle_control->has_foreign_wal &&
+	return start->has_foreign_wal &&
 		   toggle_announced_level() < WAL_LEVEL_LOGICAL;
 }
 
@@ -164,7 +244,7 @@ end_of_redo(void)
 	toggle_expect_standbys(toggle_is_on());
 
 	/* A reload long ago is no reason to skip off_delay now. */
-	toggle_control->level_was_reloaded = false;
+	(void) toggle_consume_reload_flag();
 
 	if (replaying_unannounced_wal())
 		invalidate_slots_before(PG_UINT64_MAX);
@@ -173,9 +253,8 @@ end_of_redo(void)
 static void
 invalidate_unchecked_slots(void)
 {
-	invalidate_slots_before(
-		pg_atomic_read_u64(&toggle_control->unchecked_before));
-	pg_atomic_write_u64(&toggle_control->unchecked_before, 0);
+	invalidate_slots_before(pg_atomic_read_u64(unchecked_before));
+	pg_atomic_write_u64(unchecked_before, 0);
 }
 
 /*
@@ -186,9 +265,8 @@ invalidate_unchecked_slots(void)
 void
 toggle_check_slots_after_start(void)
 {
-	if (pg_atomic_read_u64(&toggle_control->unchecked_before) != 0 &&
-		!RecoveryInProgress())
-		toggle_keep_house(invalidate_unchecked_slots);
+	if (pg_atomic_read_u64(unchecked_before) != 0 && !RecoveryInProgress())
+		toggle_run_in_subtransaction(invalidate_unchecked_slots);
 }
 
 /* Runs before recovery, while pg_control is as the last shutdown left it. */
@@ -198,24 +276,19 @@ note_start(void)
 	const ControlFileData *file;
 	bool restores;
 
-	next_shmem_startup();
-	if (IsUnderPostmaster)
-		return;
-
 	/* A standby whose signal file was removed has replayed such WAL too. */
 	file = toggle_control_file;
 	restores = access(RECOVERY_SIGNAL_FILE, F_OK) == 0;
-	toggle_control->was_standby =
+	start->was_standby =
 		access(STANDBY_SIGNAL_FILE, F_OK) == 0 ||
 		(!restores && (file->state == DB_SHUTDOWNED_IN_RECOVERY ||
 					   file->state == DB_IN_ARCHIVE_RECOVERY));
-	toggle_control->has_foreign_wal = toggle_control->was_standby || restores;
+	start->has_foreign_wal = start->was_standby || restores;
 	toggle_expect_standbys(toggle_is_on());
 
 	/* With nothing to replay, the checkpoint is the last record. */
 	if (replaying_unannounced_wal())
-		pg_atomic_write_u64(&toggle_control->unchecked_before,
-							file->checkPoint + 1);
+		pg_atomic_write_u64(unchecked_before, file->checkPoint + 1);
 }
 
 /*
@@ -226,11 +299,15 @@ note_start(void)
  * between its fetch and its create.  It would then fail on that slot for good,
  * and never get to the others.  It replaces an invalidated copy, though.
  */
-static void
-stop_at_announcement(ReplicationSlot *slot, XLogRecPtr lsn)
+void
+toggle_stop_at_announcement(XLogReaderState *record)
 {
+	ReplicationSlot *slot = MyReplicationSlot;
 	const char *name = NameStr(slot->data.name);
+	XLogRecPtr lsn = record->ReadRecPtr;
 
+	if (toggle_level_in_record(record) != WAL_LEVEL_REPLICA)
+		return;
 	if (!RecoveryInProgress())
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("replication slot \"%s\" cannot decode past %X/%X",
@@ -256,24 +333,19 @@ stop_at_announcement(ReplicationSlot *slot, XLogRecPtr lsn)
 			errhint("Drop the slot and create a new one."));
 }
 
-static void
-decode(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
-{
-	if (toggle_level_in_record(buf->record) == WAL_LEVEL_REPLICA)
-		stop_at_announcement(ctx->slot, buf->origptr);
-
-	core.rm_decode(ctx, buf);
-}
-
-/* Call after toggle_control_init(). */
 void
-toggle_replay_init(void)
+toggle_recovery_init(void)
 {
+	toggle_define_shared_u64("logical_toggle standby wait",
+							 &standby_wait_ends);
+	toggle_define_shared_u64("logical_toggle unchecked slots",
+							 &unchecked_before);
+	toggle_define_shared("logical_toggle start", &start, sizeof(*start), 0,
+						 note_start);
+	if (wal_level == WAL_LEVEL_MINIMAL)
+		return;
+
 	core = RmgrTable[RM_XLOG_ID];
 	RmgrTable[RM_XLOG_ID].rm_redo = redo;
 	RmgrTable[RM_XLOG_ID].rm_cleanup = end_of_redo;
-	RmgrTable[RM_XLOG_ID].rm_decode = decode;
-
-	next_shmem_startup = shmem_startup_hook;
-	shmem_startup_hook = note_start;
 }

@@ -1,6 +1,6 @@
 /*-------------------------------------------------------------------------
  *
- * hold.c
+ * create.c
  *	  Admitting new slots, and the holds that keep decoding on for them.
  *
  * A hold is granted only while "logical" is announced, and keeps it so.  A
@@ -21,124 +21,43 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "access/xlog_internal.h"
-#include "catalog/objectaccess.h"
 #include "commands/event_trigger.h"
 #include "libpq/libpq.h"
 #include "miscadmin.h"
-#include "replication/decode.h"
 #include "replication/walreceiver.h"
 #include "replication/walsender.h"
 #include "storage/ipc.h"
 #include "storage/proc.h"
 #include "storage/standby.h"
 #include "utils/acl.h"
-#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
-#include "utils/timestamp.h"
 
 #include "compat.h"
-#include "toggle/internal.h"
+#include "toggle/common/common.h"
+#include "toggle/control/control.h"
+#include "toggle/level/level.h"
+#include "toggle/new_slots/internal.h"
 
 static emit_log_hook_type next_emit_log;
-static object_access_hook_type next_object_access;
 static const PQcommMethods *next_comm;
-static RmgrData next_xlog;
-static RmgrData next_standby;
-
-static ToggleReason *my_hold = NULL;
 
 /* Has this transaction set up a call of pg_create_logical_replication_slot? */
 static bool may_create_slot = false;
-
-/*
- * Take the hold if the level is "logical" and no transition could be about to
- * change that.  Where none can run, core decides whether slots are allowed; a
- * hold taken on a standby counts once that is promoted.
- */
-static bool
-try_hold(const ToggleReason *hold, bool in_transition)
-{
-	Assert(my_hold == NULL && MyProc - ProcGlobal->allProcs < MaxBackends);
-
-	LWLockAcquire(toggle_control->lock, LW_EXCLUSIVE);
-	if (!toggle_transitions_can_run() ||
-		((toggle_control->settled || in_transition) && toggle_is_on()))
-	{
-		my_hold = &toggle_my_backend()->hold;
-		*my_hold = *hold;
-	}
-	LWLockRelease(toggle_control->lock);
-
-	return my_hold != NULL;
-}
-
-/* Is it plain, without a transition to find out, that decoding stays off? */
-static bool
-stays_off(void)
-{
-	List *requests;
-
-	return toggle_control->settled && toggle_recall_requests(&requests) &&
-		   toggle_reasons(requests) == NIL && !toggle_is_on();
-}
-
-/* Returns false if decoding is off and neither we nor others turn it on. */
-static bool
-take_hold(ToggleReasonKind kind, const char *name)
-{
-	ToggleReason hold = {.kind = kind,
-						 .database = MyDatabaseId,
-						 .pid = MyProcPid,
-						 .ends_with_pid = true,
-						 .since = GetCurrentTimestamp()};
-	ToggleTask task;
-
-	namestrcpy(&hold.name, name);
-	namestrcpy(&hold.role, GetUserNameFromId(GetSessionUserId(), false));
-	if (my_hold != NULL || try_hold(&hold, false))
-		return true;
-
-	if (toggle_reason_turns_on(kind))
-		task = toggle_make_task(TASK_TURN_ON, toggle_reason_as_cause(kind));
-	else if (stays_off())
-		return false;
-	else
-		task = toggle_make_task(TASK_SETTLE, "check before slot creation");
-
-	toggle_begin_transition(&task);
-	toggle_run(&task);
-	(void) try_hold(&hold, true);
-	toggle_end_transition();
-
-	return my_hold != NULL;
-}
-
-static void
-release_hold(int code, Datum arg)
-{
-	LWLockAcquire(toggle_control->lock, LW_EXCLUSIVE);
-	my_hold->pid = 0;
-	LWLockRelease(toggle_control->lock);
-	my_hold = NULL;
-	toggle_restart_off_delay();
-}
-
-void
-toggle_release_creation_hold(void)
-{
-	if (my_hold != NULL && my_hold->kind == REASON_CREATION)
-		release_hold(0, 0);
-}
 
 /* Call as any transaction ends. */
 void
 toggle_forget_creation(void)
 {
 	may_create_slot = false;
-	toggle_release_creation_hold();
+	toggle_release_hold(REASON_CREATION);
+}
+
+static void
+release_connection_hold(int code, Datum arg)
+{
+	toggle_release_hold(REASON_CONNECTION);
 }
 
 /* This one lasts until the process exits. */
@@ -146,9 +65,9 @@ static void
 take_connection_hold(void)
 {
 	/* A login trigger may have called for a slot. */
-	toggle_release_creation_hold();
-	if (take_hold(REASON_CONNECTION, application_name))
-		before_shmem_exit(release_hold, 0);
+	toggle_release_hold(REASON_CREATION);
+	if (toggle_take_hold(REASON_CONNECTION, application_name))
+		before_shmem_exit(release_connection_hold, 0);
 }
 
 /*
@@ -174,8 +93,8 @@ toggle_hold_for_connection(void)
 }
 
 /* Is this process creating a slot, by SQL or by the replication protocol? */
-static bool
-is_creating_slot(void)
+bool
+toggle_is_creating_slot(void)
 {
 	const ReplicationSlot *slot = MyReplicationSlot;
 
@@ -279,7 +198,7 @@ take_late_hold(void)
 	if (am_db_walsender)
 		take_connection_hold();
 	else
-		(void) take_hold(REASON_CREATION, "");
+		(void) toggle_take_hold(REASON_CREATION, "");
 	if (own_transaction)
 		CommitTransactionCommand();
 
@@ -287,7 +206,7 @@ take_late_hold(void)
 	InvalidateCatalogSnapshot();
 	MemoryContextSwitchTo(context);
 	CurrentResourceOwner = owner;
-	return my_hold != NULL;
+	return toggle_has_hold();
 }
 
 /* Have the new slot start here, as core would if it were created now. */
@@ -304,23 +223,15 @@ move_start(ReplicationSlot *slot)
 }
 
 /*
- * Only the records of these two resource managers give a new slot its
- * snapshot.  Until it has one, it ignores all others.
+ * Call as a slot that is being created is about to decode an XLOG or STANDBY
+ * record.  Only those give it its snapshot, and until it has one it ignores
+ * all others.  Returns false if the record lies before the slot's start.
  */
-static void
-decode(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
+bool
+toggle_admit_slot(LogicalDecodingContext *ctx, XLogRecPtr lsn)
 {
-	const RmgrData *next =
-		XLogRecGetRmid(buf->record) == RM_XLOG_ID ? &next_xlog : &next_standby;
-
-	if (likely(!is_creating_slot()))
-	{
-		next->rm_decode(ctx, buf);
-		return;
-	}
-
 	refuse_if_primary_cannot_know(ctx);
-	if (my_hold == NULL)
+	if (!toggle_has_hold())
 	{
 		if (!take_late_hold())
 		{
@@ -330,10 +241,13 @@ decode(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
 		if (!RecoveryInProgress())
 			move_start(ctx->slot);
 	}
-	if (buf->origptr < ctx->slot->data.restart_lsn)
-		return;
+	return lsn >= ctx->slot->data.restart_lsn;
+}
 
-	next->rm_decode(ctx, buf);
+/* Call once it has decoded that record. */
+void
+toggle_report_new_slot(LogicalDecodingContext *ctx)
+{
 	if (DecodingContextReady(ctx))
 		tell_primary(ctx);
 }
@@ -342,8 +256,9 @@ decode(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
 static int
 flush_if_writable(void)
 {
-	if (unlikely(is_creating_slot()))
+	if (unlikely(toggle_is_creating_slot()))
 		refuse_if_primary_cannot_know(NULL);
+	toggle_relay_report();
 	return next_comm->flush_if_writable();
 }
 
@@ -372,34 +287,27 @@ copies_logical_slot(Oid function)
 }
 
 /* This runs when the call is set up, before any part of its statement. */
-static void
-object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_id,
-			  void *arg)
+void
+toggle_before_function(Oid function)
 {
-	if (next_object_access)
-		next_object_access(access, class_id, object_id, sub_id, arg);
-
-	if (access != OAT_FUNCTION_EXECUTE)
-		return;
-
-	if (object_id == F_PG_CREATE_LOGICAL_REPLICATION_SLOT &&
+	if (function == F_PG_CREATE_LOGICAL_REPLICATION_SLOT &&
 		may_use_slots(GetUserId()))
 	{
 		/* On a standby, the slot may have no record to decode for long. */
 		refuse_if_primary_cannot_know(NULL);
-		(void) take_hold(REASON_CREATION, "");
+		(void) toggle_take_hold(REASON_CREATION, "");
 		may_create_slot = true;
 	}
-	else if (copies_logical_slot(object_id) && may_use_slots(GetUserId()))
+	else if (copies_logical_slot(function) && may_use_slots(GetUserId()))
 	{
 		/* A copy decodes nothing, so there is no later chance. */
 		refuse_if_primary_cannot_know(NULL);
-		if (!take_hold(REASON_CREATION, ""))
+		if (!toggle_take_hold(REASON_CREATION, ""))
 			refuse_while_off();
 		if (STANDBYS_CAN_DECODE && toggle_is_on())
 			tell_primary(NULL);
 	}
-	else if (!reads_logical_slot(object_id))
+	else if (!reads_logical_slot(function))
 		return;
 
 	/* If we are lowered, core would blame wal_level and not the real cause. */
@@ -423,16 +331,11 @@ emit_log(ErrorData *error)
 }
 
 void
-toggle_hold_init(void)
+toggle_new_slots_init(void)
 {
 	static PQcommMethods comm;
 
 	toggle_feedback_init();
-
-	next_xlog = RmgrTable[RM_XLOG_ID];
-	next_standby = RmgrTable[RM_STANDBY_ID];
-	RmgrTable[RM_XLOG_ID].rm_decode = decode;
-	RmgrTable[RM_STANDBY_ID].rm_decode = decode;
 
 	next_comm = PqCommMethods;
 	comm = *next_comm;
@@ -441,6 +344,4 @@ toggle_hold_init(void)
 
 	next_emit_log = emit_log_hook;
 	emit_log_hook = emit_log;
-	next_object_access = object_access_hook;
-	object_access_hook = object_access;
 }

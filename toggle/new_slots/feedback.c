@@ -21,16 +21,15 @@
 #include "postgres.h"
 
 #include "access/xlogrecovery.h"
-#include "libpq/libpq.h"
+#include "miscadmin.h"
 #include "replication/walreceiver.h"
-#include "storage/ipc.h"
 #include "storage/latch.h"
-#include "storage/shmem.h"
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
 #include "compat.h"
-#include "toggle/internal.h"
+#include "toggle/common/common.h"
+#include "toggle/new_slots/internal.h"
 
 #define POLL_INTERVAL_MS 2
 #define SIGNAL_INTERVAL_MS 1000
@@ -44,13 +43,8 @@
 #define KEEPALIVE_MESSAGE 'k'
 
 /* In shared memory.  Reports are numbered from 1. */
-typedef struct Reports
-{
-	pg_atomic_uint64 requested;
-	pg_atomic_uint64 confirmed;
-} Reports;
-
-static Reports *reports;
+static pg_atomic_uint64 *last_requested;
+static pg_atomic_uint64 *last_confirmed;
 
 /* In the WAL receiver: the last report that it has sent, and asked about. */
 static uint64 sent = 0;
@@ -58,10 +52,6 @@ static uint64 asked = 0;
 
 static walrcv_send_fn core_send;
 static walrcv_receive_fn core_receive;
-static const PQcommMethods *next_comm;
-static GucStringCheckHook core_check_encoding;
-static shmem_request_hook_type next_shmem_request;
-static shmem_startup_hook_type next_shmem_startup;
 
 /* The settings that this standby lacks for its upstream to see its slots. */
 List *
@@ -102,12 +92,11 @@ streaming_receiver(void)
 bool
 toggle_report_slots(int timeout_ms, bool wait_for_connection)
 {
-	uint64 report = pg_atomic_add_fetch_u64(&reports->requested, 1);
+	uint64 report = pg_atomic_add_fetch_u64(last_requested, 1);
 	TimestampTz start = GetCurrentTimestamp();
 	TimestampTz signalled = 0;
 
-	while (pg_atomic_read_u64(&reports->confirmed) < report &&
-		   RecoveryInProgress())
+	while (pg_atomic_read_u64(last_confirmed) < report && RecoveryInProgress())
 	{
 		TimestampTz now = GetCurrentTimestamp();
 		pid_t receiver = streaming_receiver();
@@ -161,20 +150,24 @@ receiver_receive(WalReceiverConn *conn, char **message, pgsocket *wait_fd)
 	if (asked != 0 && length > 0 && (*message)[0] == KEEPALIVE_MESSAGE &&
 		!(*message)[length - 1])
 	{
-		pg_atomic_write_u64(&reports->confirmed, asked);
+		pg_atomic_write_u64(last_confirmed, asked);
 		asked = 0;
 	}
 	return length;
 }
 
-/* Step 1.  Core sends the feedback as soon as the reload is done. */
-static void
-receiver_reloads(void)
+/*
+ * Step 1, for the WAL receiver at each reload.  Core sends the feedback as
+ * soon as the reload is done.
+ */
+void
+toggle_report_at_reload(void)
 {
 	static WalReceiverFunctionsType wrapped;
-	uint64 requested = pg_atomic_read_u64(&reports->requested);
+	uint64 requested = pg_atomic_read_u64(last_requested);
 
-	if (requested == pg_atomic_read_u64(&reports->confirmed))
+	if (WalReceiverFunctions == NULL ||
+		requested == pg_atomic_read_u64(last_confirmed))
 		return;
 
 	if (WalReceiverFunctions != &wrapped)
@@ -191,23 +184,11 @@ receiver_reloads(void)
 }
 
 /*
- * The WAL receiver calls no hook.  But every reload sets client_encoding,
- * whatever the configuration files hold.
- */
-static bool
-check_encoding(char **value, void **extra, GucSource source)
-{
-	if (AmWalReceiverProcess() && WalReceiverFunctions != NULL)
-		receiver_reloads();
-	return core_check_encoding(value, extra, source);
-}
-
-/*
  * Step 3.  A walsender calls this in each turn of its loop, so it also covers
  * the slots that a standby has when it connects.
  */
-static int
-flush_if_writable(void)
+void
+toggle_relay_report(void)
 {
 	static bool had_slots = false;
 	const ReplicationSlot *slot = MyReplicationSlot;
@@ -221,51 +202,13 @@ flush_if_writable(void)
 			toggle_missing_feedback_settings() == NIL)
 			(void) toggle_report_slots(RELAY_WAIT_MS, false);
 	}
-	return next_comm->flush_if_writable();
 }
 
-static void
-request_reports(void)
-{
-	next_shmem_request();
-	RequestAddinShmemSpace(sizeof(Reports));
-}
-
-static void
-attach_reports(void)
-{
-	bool found;
-
-	next_shmem_startup();
-	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	reports =
-		ShmemInitStruct("logical_toggle feedback", sizeof(Reports), &found);
-	if (!found)
-	{
-		pg_atomic_init_u64(&reports->requested, 0);
-		pg_atomic_init_u64(&reports->confirmed, 0);
-	}
-	LWLockRelease(AddinShmemInitLock);
-}
-
-/* Call after toggle_control_init(). */
 void
 toggle_feedback_init(void)
 {
-	static PQcommMethods comm;
-	struct config_string *encoding =
-		(struct config_string *) find_setting("client_encoding");
-
-	core_check_encoding = encoding->check_hook;
-	encoding->check_hook = check_encoding;
-
-	next_comm = PqCommMethods;
-	comm = *next_comm;
-	comm.flush_if_writable = flush_if_writable;
-	PqCommMethods = &comm;
-
-	next_shmem_request = shmem_request_hook;
-	shmem_request_hook = request_reports;
-	next_shmem_startup = shmem_startup_hook;
-	shmem_startup_hook = attach_reports;
+	toggle_define_shared_u64("logical_toggle report requested",
+							 &last_requested);
+	toggle_define_shared_u64("logical_toggle report confirmed",
+							 &last_confirmed);
 }

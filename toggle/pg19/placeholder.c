@@ -1,12 +1,12 @@
 /*-------------------------------------------------------------------------
  *
- * builtin.c
- *	  The toggle on a server that switches the level itself.
+ * placeholder.c
+ *	  levelapi.h on a server that switches the level itself.
  *
  * From PostgreSQL 19, core keeps decoding on for exactly as long as a valid
- * logical slot exists, and sees to it that no change is lost.  So this file
- * replaces hooks.c and all that it sets up, with announce.c and stats.c.  The
- * requests, the reasons and the transitions are the same on every version.
+ * logical slot exists, and sees to it that no change is lost.  So this folder
+ * replaces level/, and nothing needs write/, published_only/, check/ or
+ * new_slots/.
  *
  * What is left to do is to keep decoding on for a request.  One slot does that
  * for all of them: the placeholder.  It has no restart_lsn and no xmin, so it
@@ -17,15 +17,16 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
+#include "catalog/pg_control.h"
+#include "miscadmin.h"
 #include "replication/logicalctl.h"
 #include "utils/builtins.h"
 
 #include "compat.h"
-#include "toggle/internal.h"
+#include "toggle/levelapi.h"
 
-static bool
-placeholder_exists(void)
+bool
+toggle_keeps_on(void)
 {
 	const ReplicationSlot *slot;
 	bool exists;
@@ -66,67 +67,36 @@ create_placeholder(void)
 	PG_END_TRY();
 }
 
-static bool
-has_reason(List *reasons, ToggleReasonKind kind)
-{
-	foreach_ptr(ToggleReason, reason, reasons)
-	{
-		if (reason->kind == kind)
-			return true;
-	}
-	return false;
-}
-
-/* Core sees to the other reasons, but knows nothing of a standby's slots. */
-static bool
-placeholder_is_needed(List *reasons)
-{
-	return has_reason(reasons, REASON_REQUEST) ||
-		   has_reason(reasons, REASON_STANDBY);
-}
-
+/* Core sees to the local reasons, but knows nothing of a standby's slots. */
 bool
-toggle_level_is_wrong(List *reasons)
+toggle_meets_demand(Demand demand)
 {
-	if (!placeholder_exists())
-		return has_reason(reasons, REASON_REQUEST);
-	return toggle_off_is_due(reasons) ||
-		   (reasons != NIL && !placeholder_is_needed(reasons));
+	return demand != (toggle_keeps_on() ? DEMAND_LOCAL : DEMAND_REQUEST);
 }
 
-bool
-toggle_announce_logical(List *reasons, bool complete)
+XLogRecPtr
+toggle_turn_on(Demand demand)
 {
 	bool was_on = toggle_is_on();
 
-	toggle_restart_off_delay();
-	if (placeholder_exists())
+	if (toggle_meets_demand(demand))
+		return InvalidXLogRecPtr;
+	if (demand == DEMAND_LOCAL)
 	{
-		if (complete && !placeholder_is_needed(reasons))
-			ReplicationSlotDrop(PLACEHOLDER_SLOT, false);
-		return false;
+		ReplicationSlotDrop(PLACEHOLDER_SLOT, false);
+		return InvalidXLogRecPtr;
 	}
-	if (!has_reason(reasons, REASON_REQUEST))
-		return false;
 
 	create_placeholder();
-	toggle_control->stats.changed_lsn = GetXLogInsertRecPtr();
-	return !was_on;
+	return was_on ? InvalidXLogRecPtr : GetXLogInsertRecPtr();
 }
 
-List *
-toggle_announce_replica(List *requests, bool force)
+XLogRecPtr
+toggle_turn_off(bool (*is_unneeded)(void *arg), void *arg)
 {
-	for (;;)
+	while (is_unneeded(arg))
 	{
-		List *reasons = toggle_reasons(requests);
-
-		if (force)
-			reasons = toggle_despite_force(reasons);
-		if (reasons != NIL)
-			return reasons;
-
-		if (placeholder_exists())
+		if (toggle_keeps_on())
 			ReplicationSlotDrop(PLACEHOLDER_SLOT, false);
 
 		/*
@@ -135,10 +105,16 @@ toggle_announce_replica(List *requests, bool force)
 		 */
 		DisableLogicalDecoding();
 		if (!toggle_is_on())
-			break;
+			return GetXLogInsertRecPtr();
 	}
-	toggle_control->stats.changed_lsn = GetXLogInsertRecPtr();
-	return NIL;
+	return InvalidXLogRecPtr;
+}
+
+int
+toggle_announced_level(void)
+{
+	return IsLogicalDecodingEnabled() ? WAL_LEVEL_LOGICAL :
+										Min(wal_level, WAL_LEVEL_REPLICA);
 }
 
 int
@@ -159,44 +135,32 @@ toggle_stats(void)
 	return (ToggleStats){.counted = false};
 }
 
-const char *
-toggle_why_not_spared(Relation table)
+/* A change of the setting takes a restart. */
+int
+toggle_configured_level(void)
 {
-	return "no rows are spared on PostgreSQL 19";
+	return wal_level;
 }
 
-/* A slot turns decoding on by itself here, so nobody has a hold. */
-void
-toggle_release_creation_hold(void)
+bool
+toggle_reload_is_pending(void)
 {
+	return false;
 }
 
-/* A commit is our chance to notice an expiry, or a promotion. */
-static void
-at_transaction_event(XactEvent event, void *arg)
+bool
+toggle_consume_reload_flag(void)
 {
-	if (event == XACT_EVENT_PRE_COMMIT)
-		toggle_look_at_level();
-	else if (event == XACT_EVENT_PRE_PREPARE)
-		toggle_refuse_prepare_in_transition();
-	else
-		toggle_forget_uncommitted_request(TopSubTransactionId);
+	return false;
 }
 
-static void
-at_subtransaction_event(SubXactEvent event, SubTransactionId id,
-						SubTransactionId parent, void *arg)
+TimestampTz
+toggle_standby_wait_ends(void)
 {
-	if (event == SUBXACT_EVENT_ABORT_SUB)
-		toggle_forget_uncommitted_request(id);
+	return 0;
 }
 
 void
-toggle_hooks_init(void)
+toggle_level_init(void)
 {
-	if (toggle_configured_level() == WAL_LEVEL_MINIMAL)
-		return;
-
-	RegisterXactCallback(at_transaction_event, NULL);
-	RegisterSubXactCallback(at_subtransaction_event, NULL);
 }

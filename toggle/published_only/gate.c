@@ -25,8 +25,8 @@
  *
  * Publishers close the gate whatever logical_toggle.published_only says, since
  * a writer may not have heard yet that it is off.  Code that writes to those
- * catalogs without the object access hook gets past us, and the reader's check
- * then stops the slots that it has harmed.
+ * catalogs without the object access hook gets past us, and check.c then stops
+ * the slots that it has harmed.
  *
  *-------------------------------------------------------------------------
  */
@@ -41,9 +41,8 @@
 #include "catalog/pg_publication.h"
 #include "catalog/pg_publication_namespace.h"
 #include "catalog/pg_publication_rel.h"
-#include "storage/ipc.h"
+#include "miscadmin.h"
 #include "storage/lmgr.h"
-#include "storage/shmem.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
@@ -52,45 +51,23 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "toggle/internal.h"
+#include "toggle/common/common.h"
+#include "toggle/published_only/internal.h"
 
-/* In shared memory.  It starts at 1, and goes up under a closed gate. */
+#define NOT_CAUGHT_UP PG_UINT64_MAX
+
+/* In shared memory.  It goes up only under a closed gate. */
 static pg_atomic_uint64 *closings;
 
-/* The count of those that this process has caught up with, or 0 */
-static uint64 closings_seen = 0;
+/* The count of those whose invalidations this process has accepted */
+static uint64 closings_seen = NOT_CAUGHT_UP;
 
 static bool closed_by_this_xact = false;
-
-static shmem_request_hook_type next_shmem_request;
-static shmem_startup_hook_type next_shmem_startup;
-
-static void
-request_count(void)
-{
-	next_shmem_request();
-	RequestAddinShmemSpace(sizeof(*closings));
-}
-
-static void
-attach_count(void)
-{
-	bool found;
-
-	next_shmem_startup();
-	closings =
-		ShmemInitStruct("logical_toggle gate", sizeof(*closings), &found);
-	if (!found)
-		pg_atomic_init_u64(closings, 1);
-}
 
 void
 toggle_gate_init(void)
 {
-	next_shmem_request = shmem_request_hook;
-	shmem_request_hook = request_count;
-	next_shmem_startup = shmem_startup_hook;
-	shmem_startup_hook = attach_count;
+	toggle_define_shared_u64("logical_toggle gate", &closings);
 }
 
 /* A relation that cannot exist, so that writers get core's fast path. */
@@ -152,13 +129,13 @@ void
 toggle_forget_own_closing(void)
 {
 	if (closed_by_this_xact)
-		closings_seen = 0;
+		closings_seen = NOT_CAUGHT_UP;
 	closed_by_this_xact = false;
 }
 
 /* Publishers do not wait for each other. */
 static void
-toggle_close_gate(void)
+close_gate(void)
 {
 	(void) LockAcquire(gate(), ShareLock, false, false);
 	closed_by_this_xact = true;
@@ -259,7 +236,7 @@ toggle_prepare_to_publish(const Node *statement)
 		 alteration_may_publish((const AlterPublicationStmt *) statement)) ||
 		(IsA(statement, AlterObjectSchemaStmt) &&
 		 move_may_publish((const AlterObjectSchemaStmt *) statement)))
-		toggle_close_gate();
+		close_gate();
 }
 
 /* For the object access hook.  "statement" is the running utility, or NULL. */
@@ -276,7 +253,7 @@ toggle_guard_publishing(ObjectAccessType access, Oid catalog, Oid object,
 		!(access == OAT_POST_CREATE && new_row_needs_gate(catalog, object)))
 		return;
 
-	toggle_close_gate();
+	close_gate();
 	if (moves_partitions)
 		invalidate_partitions(object);
 }

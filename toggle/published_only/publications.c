@@ -1,6 +1,6 @@
 /*-------------------------------------------------------------------------
  *
- * published.c
+ * publications.c
  *	  Whether a table is in any publication.
  *
  * Core's RelationBuildPublicationDesc() answers another question: it goes by
@@ -16,12 +16,13 @@
 
 #include "catalog/partition.h"
 #include "catalog/pg_publication.h"
+#include "miscadmin.h"
 #include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "toggle/internal.h"
+#include "toggle/published_only/internal.h"
 
 typedef struct CachedTable
 {

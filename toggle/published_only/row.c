@@ -1,6 +1,6 @@
 /*-------------------------------------------------------------------------
  *
- * saving.c
+ * row.c
  *	  Whether one row can be written at "replica", and what that would save.
  *
  * Nothing here reads a catalog.  The old version of the row cannot change, and
@@ -17,7 +17,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "toggle/internal.h"
+#include "toggle/published_only/internal.h"
 
 /*
  * A marker takes 32 bytes, and so does the gate's lock in a PREPARE record.

@@ -5,8 +5,8 @@
  *
  * This is the second place where a writer is lowered, and the only one while
  * decoding is on.  It lasts for one call of heap's tuple_update() or
- * tuple_delete(): the window.  All else that the transaction writes, from
- * catalog changes to its commit record, is at "logical".
+ * tuple_delete().  All else that the transaction writes, from catalog changes
+ * to its commit record, is at "logical".
  *
  * pgoutput sends a change only if its table is published by the catalogs as
  * they stood at that change.  Any other plugin may send anything.  So a row is
@@ -36,14 +36,14 @@
  * only if no other statement of this process is between its rows.  At the row
  * we take no lock but the gate, and read no catalog that heap would not.
  *
- * The window must write no record but the row's.  At "replica", TOAST rows
- * would be logged bare, and the pruning that a catalog scan may do would not
- * be marked as a catalog's, which the slots on a standby go by.  So we take
- * the XID and load the relcache beforehand, and saving.c rules out TOAST.
+ * That call must write no record but the row's.  At "replica", TOAST rows
+ * would be logged without their data, and the pruning that a catalog scan may
+ * do would not be marked as a catalog's, which the slots on a standby go by.
+ * So we take the XID and load the relcache first, and row.c rules out TOAST.
  *
  * Two kinds of slot escape step 2: a copy that is given another plugin, and
  * one on a standby.  They must stop, and do: the first spared row of each
- * transaction or subtransaction follows a marker in WAL, and reader.c checks
+ * transaction or subtransaction follows a marker in WAL, and check.c checks
  * the rows behind it.  Core replays the marker as nothing and refuses to
  * decode it, so a server without this library stops there too.  It also ties a
  * subtransaction to its parent, which a record does only at "logical".
@@ -56,12 +56,14 @@
 #include "access/xloginsert.h"
 #include "catalog/catalog.h"
 #include "catalog/pg_am.h"
+#include "catalog/pg_control.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "compat.h"
-#include "toggle/evidence.h"
-#include "toggle/internal.h"
+#include "toggle/common/common.h"
+#include "toggle/level/level.h"
+#include "toggle/published_only/internal.h"
 
 /* After so many rows, a marker is under 1% of what has been written. */
 #define ROWS_THAT_DWARF_A_MARKER 128
@@ -99,7 +101,7 @@ static bool
 could_spare(void)
 {
 	return toggle_published_only && wal_level == WAL_LEVEL_LOGICAL &&
-		   !toggle_control->writers_may_lower && admission != REFUSED &&
+		   !*toggle_writers_may_lower && admission != REFUSED &&
 		   !IsInParallelMode();
 }
 
@@ -227,11 +229,12 @@ mark(void)
 
 /*
  * Apply the rule to the row that heap is about to update to "new_row", or to
- * delete if that is NULL.  If this returns true the window is open, and the
- * caller must close it with toggle_restore_level(), after an error too.
+ * delete if that is NULL.  If this returns true the process is lowered, and
+ * the caller must call toggle_restore_level(), after an error too.
  */
 bool
-toggle_open_window(Relation table, ItemPointer tid, TupleTableSlot *new_row)
+toggle_begin_spared_write(Relation table, ItemPointer tid,
+						  TupleTableSlot *new_row)
 {
 	RowSaving saving;
 

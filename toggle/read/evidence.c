@@ -15,7 +15,7 @@
  * Only such proof counts.  A single insert without its row proves nothing,
  * since core and extensions write those with TABLE_INSERT_NO_LOGICAL.  Nor
  * does a delete, which has no row at "logical" either if the table has no
- * replica identity.  reader.c looks into that where it can trust the catalogs.
+ * replica identity.  check.c looks into that where it can trust the catalogs.
  *
  * Reading may start between a NEW_CID record and its change, or after a
  * marker.  The transaction that is then wrongly accused began before the
@@ -28,10 +28,12 @@
 #include "access/heapam_xlog.h"
 #include "access/transam.h"
 #include "access/xact.h"
+#include "catalog/pg_control.h"
 #include "storage/standbydefs.h"
 
 #include "compat.h"
-#include "toggle/evidence.h"
+#include "toggle/common/common.h"
+#include "toggle/read/read.h"
 
 /*
  * A transaction or subtransaction.  One that only inserts and updates user
@@ -180,7 +182,7 @@ forget_xacts_before(Evidence *evidence, TransactionId oldest_running)
 	}
 }
 
-/* Could this bare change to a user table have been written in a window? */
+/* Could this change to a user table lack its row because that was spared? */
 static bool
 may_be_spared(const Xact *xact, XLogReaderState *record)
 {

@@ -28,8 +28,9 @@
 #include "utils/memutils.h"
 
 #include "compat.h"
-#include "toggle/evidence.h"
-#include "toggle/internal.h"
+#include "toggle/common/common.h"
+#include "toggle/levelapi.h"
+#include "toggle/read/read.h"
 
 /* Stands for every database, where a record does not say which. */
 #define ANY_DATABASE InvalidOid
@@ -98,7 +99,7 @@ note_writer(WalScan *scan, TransactionId xid, Oid database, bool has_changes)
 }
 
 static void
-note_heap_record(WalScan *scan, XLogReaderState *record, bool bare)
+note_heap_record(WalScan *scan, XLogReaderState *record, bool lacks_row)
 {
 	TransactionId xid = XLogRecGetXid(record);
 	bool is_heap = XLogRecGetRmid(record) == RM_HEAP_ID;
@@ -108,7 +109,7 @@ note_heap_record(WalScan *scan, XLogReaderState *record, bool bare)
 	 * Core marks the new rows of exactly those tables that it decodes.  A
 	 * delete has no such mark, but a catalog usually has a low number.
 	 */
-	if (bare || toggle_record_has_new_row(record) ||
+	if (lacks_row || toggle_record_has_new_row(record) ||
 		(is_heap && operation == XLOG_HEAP_DELETE &&
 		 record_file_number(record) >= FirstUnpinnedObjectId &&
 		 OidIsValid(record_database(record))))
@@ -161,14 +162,14 @@ note_record(WalScan *scan, XLogReaderState *record)
 	XLogRecPtr lsn = record->ReadRecPtr;
 	XactEnd end;
 	bool ends = toggle_parse_xact_end(record, &end);
-	bool bare;
+	bool lacks_row;
 
 	if (ends)
 		note_xact_end(scan, &end, lsn);
-	bare = toggle_evidence_add(scan->evidence, record) != FOUND_NOTHING;
+	lacks_row = toggle_evidence_add(scan->evidence, record) != FOUND_NOTHING;
 
 	if (rmgr == RM_HEAP_ID || rmgr == RM_HEAP2_ID)
-		note_heap_record(scan, record, bare);
+		note_heap_record(scan, record, lacks_row);
 	else if (rmgr == RM_LOGICALMSG_ID)
 	{
 		const xl_logical_message *message =
@@ -265,7 +266,7 @@ read_wal(WalScan *scan, XLogReaderState *reader, List *slots)
 {
 	XLogRecPtr start = FUTURE;
 	XLogRecPtr end = end_of_wal();
-	int settled = 0; /* so many slots, from the first, are pending */
+	int npending = 0; /* so many slots, from the first, are pending */
 	ListCell *cell;
 
 	/* What commits after the confirmed position may have begun before it. */
@@ -280,7 +281,7 @@ read_wal(WalScan *scan, XLogReaderState *reader, List *slots)
 		return;
 
 	XLogBeginRead(reader, start);
-	while (reader->EndRecPtr < end && settled < list_length(slots))
+	while (reader->EndRecPtr < end && npending < list_length(slots))
 	{
 		char *error = NULL;
 
@@ -293,9 +294,9 @@ read_wal(WalScan *scan, XLogReaderState *reader, List *slots)
 
 		if (!note_record(scan, reader))
 			continue;
-		while (settled < list_length(slots) &&
-			   is_pending(scan, list_nth(slots, settled)))
-			settled++;
+		while (npending < list_length(slots) &&
+			   is_pending(scan, list_nth(slots, npending)))
+			npending++;
 	}
 	note_open_writers(scan);
 }

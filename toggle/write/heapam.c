@@ -1,11 +1,11 @@
 /*-------------------------------------------------------------------------
  *
- * intercept.c
+ * heapam.c
  *	  Applying the rules just before heap writes a row.
  *
  * Lowering needs an XID.  Taking one early would make slot creation wait for
  * our lock waits, so we take it just before the first heap write.  Heap's
- *write functions would take it as their first step anyway.
+ * write functions would take it as their first step anyway.
  *
  * Core has no hook there, so the postmaster replaces those five functions in
  * heap's own TableAmRoutine, and every process inherits the change.  Relcache
@@ -23,7 +23,8 @@
 #include "storage/fd.h"
 
 #include "compat.h"
-#include "toggle/internal.h"
+#include "toggle/published_only/published_only.h"
+#include "toggle/write/internal.h"
 
 /* Heap's routine as it was */
 static TableAmRoutine heap;
@@ -61,7 +62,7 @@ tuple_delete(Relation table, ItemPointer tid, CommandId cid, Snapshot snapshot,
 	TM_Result result;
 
 	toggle_lower_for_write();
-	if (!toggle_published_only || !toggle_open_window(table, tid, NULL))
+	if (!toggle_published_only || !toggle_begin_spared_write(table, tid, NULL))
 		return heap.tuple_delete(table, tid, cid, snapshot, crosscheck, wait,
 								 failure, changing_partition);
 
@@ -89,7 +90,7 @@ tuple_update(Relation table, ItemPointer tid, TupleTableSlot *row,
 	TM_Result result;
 
 	toggle_lower_for_write();
-	if (!toggle_published_only || !toggle_open_window(table, tid, row))
+	if (!toggle_published_only || !toggle_begin_spared_write(table, tid, row))
 		return heap.tuple_update(table, tid, row, cid, snapshot, crosscheck,
 								 wait, failure, lock_mode, update_indexes);
 
@@ -138,7 +139,7 @@ protection_of(uintptr_t start, uintptr_t end)
 
 /* Call in the postmaster. */
 void
-toggle_intercept_init(void)
+toggle_wrap_heap_routine(void)
 {
 	TableAmRoutine *routine =
 		unconstify(TableAmRoutine *, GetHeapamTableAmRoutine());

@@ -22,7 +22,7 @@
  * XID is older than the announcement and than every slot that follows it.
  *
  * The level goes back to "logical" as soon as the XID stops running.  Core
- * withdraws it before it calls events.c at commit, abort and prepare, so
+ * withdraws it before it calls hooks.c at commit, abort and prepare, so
  * no later hook can pass step 1 until the next transaction has its own.
  *
  * Nobody is signalled and nobody is waited for.  A write that no hook sees
@@ -36,10 +36,9 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "replication/logicalworker.h"
-#include "storage/proc.h"
 #include "utils/fmgrprotos.h"
 
-#include "toggle/internal.h"
+#include "toggle/write/internal.h"
 
 /* Above zero while core relies on wal_level staying as it is. */
 int toggle_lowering_blocked = 0;
@@ -55,10 +54,9 @@ int toggle_lowering_blocked = 0;
 static inline bool
 could_lower(void)
 {
-	return wal_level == WAL_LEVEL_LOGICAL &&
-		   toggle_control->writers_may_lower && toggle_lowering_blocked == 0 &&
-		   MyReplicationSlot == NULL && !IsParallelWorker() &&
-		   !IsInParallelMode();
+	return wal_level == WAL_LEVEL_LOGICAL && *toggle_writers_may_lower &&
+		   toggle_lowering_blocked == 0 && MyReplicationSlot == NULL &&
+		   !IsParallelWorker() && !IsInParallelMode();
 }
 
 /*
@@ -81,7 +79,7 @@ apply_rule(bool before_first_row)
 		return;
 	pg_read_barrier();
 
-	if (toggle_control->writers_may_lower)
+	if (*toggle_writers_may_lower)
 	{
 		wal_level = WAL_LEVEL_REPLICA;
 		toggle_count_xact(before_first_row ||
@@ -112,7 +110,7 @@ toggle_lower_at_end(void)
 		return;
 
 	toggle_lower();
-	if (toggle_control->writers_may_lower)
+	if (*toggle_writers_may_lower)
 		toggle_count_xact(false);
 }
 
@@ -131,11 +129,4 @@ toggle_lower_for_write(void)
 	Assert(IsTransactionState());
 	(void) GetTopTransactionId();
 	apply_rule(true);
-}
-
-/* Go back to "logical", which is safe at any time. */
-void
-toggle_restore_level(void)
-{
-	wal_level = WAL_LEVEL_LOGICAL;
 }

@@ -5,22 +5,21 @@
  *
  * Each hook applies the rule, in case the transaction has an XID by then. That
  * is how DDL comes to be lowered, after its first few catalog rows: those do
- * not pass through intercept.c.
+ * not pass through heapam.c.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "catalog/objectaccess.h"
 #include "executor/executor.h"
 #include "tcop/utility.h"
 
-#include "toggle/internal.h"
+#include "toggle/published_only/published_only.h"
+#include "toggle/write/internal.h"
 
 static ExecutorStart_hook_type next_executor_start;
 static ProcessUtility_hook_type next_process_utility;
-static object_access_hook_type next_object_access;
 
 /* The innermost utility statement that is running, or NULL */
 static const Node *running_utility = NULL;
@@ -104,29 +103,23 @@ process_utility(PlannedStmt *pstmt, const char *query_string,
 }
 
 /* This also sees the temporary tables that are dropped as a session ends. */
-static void
-object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_id,
-			  void *arg)
+void
+toggle_after_catalog_change(ObjectAccessType access, Oid catalog, Oid object)
 {
-	if (next_object_access)
-		next_object_access(access, class_id, object_id, sub_id, arg);
-
-	if (access == OAT_FUNCTION_EXECUTE)
-		return;
-	toggle_guard_publishing(access, class_id, object_id, running_utility);
+	toggle_guard_publishing(access, catalog, object, running_utility);
 	toggle_lower();
 }
 
 void
-toggle_statement_init(void)
+toggle_write_init(void)
 {
+	toggle_wrap_heap_routine();
 	toggle_gate_init();
+
 	next_executor_start =
 		ExecutorStart_hook ? ExecutorStart_hook : standard_ExecutorStart;
 	ExecutorStart_hook = executor_start;
 	next_process_utility =
 		ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
 	ProcessUtility_hook = process_utility;
-	next_object_access = object_access_hook;
-	object_access_hook = object_access;
 }

@@ -24,8 +24,10 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
+#include "toggle/control/control.h"
+#include "toggle/read/read.h"
 #include "upgrade/server/fence.h"
-#include "toggle/toggle.h"
+#include "upgrade/server/server.h"
 
 SQL_FUNCTION(logical_toggle_restore_request);
 
@@ -33,17 +35,9 @@ SQL_FUNCTION(logical_toggle_restore_request);
 static const char *
 show_drained_slots(void)
 {
-	List *slots = NIL;
+	List *slots = toggle_valid_slot_names();
 	StringInfoData names;
 	ListCell *cell;
-
-	foreach(cell, toggle_reasons(NIL))
-	{
-		ToggleReason *reason = lfirst(cell);
-
-		if (reason->kind == REASON_SLOT)
-			slots = lappend(slots, NameStr(reason->name));
-	}
 
 	initStringInfo(&names);
 	foreach(cell,

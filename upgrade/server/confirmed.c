@@ -13,14 +13,12 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "miscadmin.h"
 #include "replication/slot.h"
-#include "replication/walsender.h"
 #include "storage/ipc.h"
 
 #include "compat.h"
-#include "toggle/toggle.h"
+#include "upgrade/server/server.h"
 
 /*
  * The slots that we streamed from may have been released long ago.  An
@@ -44,22 +42,13 @@ mark_slots_dirty(int code, Datum arg)
 	LWLockRelease(ReplicationSlotControlLock);
 }
 
-/* A walsender has no hook at its start, but its login commits. */
-static void
-watch_walsender(XactEvent event, void *arg)
+/* Call before each commit of a logical walsender.  Its login has one. */
+void
+toggle_watch_walsender(void)
 {
 	static bool watching = false;
 
-	if (am_db_walsender && !watching && event == XACT_EVENT_PRE_COMMIT)
-	{
+	if (!SHUTDOWN_SAVES_CONFIRMED_POSITION && !watching)
 		before_shmem_exit(mark_slots_dirty, 0);
-		watching = true;
-	}
-}
-
-void
-toggle_confirmed_init(void)
-{
-	if (!SHUTDOWN_SAVES_CONFIRMED_POSITION)
-		RegisterXactCallback(watch_walsender, NULL);
+	watching = true;
 }

@@ -21,11 +21,12 @@
 #include "utils/guc.h"
 
 #include "upgrade/server/fence.h"
-#include "toggle/toggle.h"
+#include "upgrade/server/server.h"
 
 #define FENCE_HINT                                                            \
 	"To go on, repeat \"logical_toggle_upgrade run\", or finish pg_upgrade and use \"logical_toggle_upgrade restore\". To give up, use \"logical_toggle_upgrade cancel\"."
 
+static bool is_fenced = false;
 static bool is_old_cluster;
 
 /* The server is in its data directory.  If we cannot tell, it stays down. */
@@ -53,10 +54,11 @@ refuse(int level, const char *action)
 		errhint(FENCE_HINT));
 }
 
-static void
-before_commit(XactEvent event, void *arg)
+/* Call before each commit and prepare. */
+void
+toggle_check_fence(void)
 {
-	if (event != XACT_EVENT_PRE_COMMIT && event != XACT_EVENT_PRE_PREPARE)
+	if (!is_fenced)
 		return;
 
 	/*
@@ -79,7 +81,8 @@ void
 toggle_fence_init(void)
 {
 	is_old_cluster = has_file(OLD_FENCE_FILE);
-	if (!is_old_cluster && !has_file(NEW_FENCE_FILE))
+	is_fenced = is_old_cluster || has_file(NEW_FENCE_FILE);
+	if (!is_fenced)
 		return;
 
 	if (!IsBinaryUpgrade)
@@ -89,5 +92,4 @@ toggle_fence_init(void)
 	if (GetConfigOption("event_triggers", true, false) != NULL)
 		SetConfigOption("event_triggers", "off", PGC_POSTMASTER,
 						PGC_S_OVERRIDE);
-	RegisterXactCallback(before_commit, NULL);
 }

@@ -1,22 +1,19 @@
 /*-------------------------------------------------------------------------
  *
- * evidence.h
- *	  Telling from the WAL alone that a transaction was lowered.
+ * read.h
+ *	  Reading WAL on behalf of slots, on every major.
+ *
+ * This folder tells from the records alone what a transaction has written, and
+ * whether a slot has anything left to deliver.
  *
  *-------------------------------------------------------------------------
  */
-#ifndef TOGGLE_EVIDENCE_H
-#define TOGGLE_EVIDENCE_H
+#ifndef TOGGLE_READ_H
+#define TOGGLE_READ_H
 
 #include "access/xlogreader.h"
+#include "nodes/pg_list.h"
 #include "utils/hsearch.h"
-
-/*
- * The marker of spare.c: a record of the XLOG resource manager, with a code
- * that core has not used since PostgreSQL 11.  It holds one zero byte, as no
- * record may be empty.
- */
-#define XLOG_SPARING_MARKER 0xC0
 
 /* What a record shows */
 typedef enum Finding
@@ -43,6 +40,7 @@ typedef struct XactEnd
 /* What has been seen of the transactions that are open at a point in WAL. */
 typedef HTAB Evidence;
 
+/* evidence.c */
 extern bool toggle_parse_xact_end(XLogReaderState *record, XactEnd *end);
 extern bool toggle_record_has_new_row(XLogReaderState *record);
 
@@ -59,4 +57,7 @@ extern bool toggle_evidence_of_lost_snapshots(Evidence *evidence,
 extern bool toggle_evidence_at_end(Evidence *evidence, const XactEnd *end,
 								   Oid *database);
 
-#endif /* TOGGLE_EVIDENCE_H */
+/* pending.c, which needs no preloading */
+extern List *toggle_pending_slots(List *names, bool allow_active);
+
+#endif /* TOGGLE_READ_H */

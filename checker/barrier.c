@@ -1,6 +1,6 @@
 /*-------------------------------------------------------------------------
  *
- * gate.c
+ * barrier.c
  *	  Holding back the worker of a call, so that a fault can hit it.
  *
  * A transition takes about a millisecond.  To catch one, we lock a catalog
@@ -17,36 +17,36 @@
 /* After this long, the call is taken to have gone without a worker. */
 #define WORKER_PATIENCE_SECONDS 2
 
-/* About as long as a worker takes from each gate to its exit. */
+/* About as long as a worker takes from each barrier to its exit. */
 #define MICROSECONDS_FROM_REQUEST 600
 #define MICROSECONDS_FROM_CONNECTION 1500
 
 static const char *
-catalog(const Gate *gate)
+catalog(const Barrier *barrier)
 {
-	return gate->at_request ? "pg_shseclabel" : "pg_db_role_setting";
+	return barrier->at_request ? "pg_shseclabel" : "pg_db_role_setting";
 }
 
 /*
  * Make any connection that is needed first: unless the call changes the
- * request, nobody can connect until the gate opens.
+ * request, nobody can connect until the barrier opens.
  *
  * The exclusive lock reaches the standby too.  After a crash it stays there
  * for as long as an older transaction is prepared.  race.c's is prepared only
  * during calls that change the request.
  */
-Gate
-gate_close(bool changes_request)
+Barrier
+barrier_close(bool changes_request)
 {
-	Gate gate = {connect_to(primary, "gate"), changes_request};
+	Barrier barrier = {connect_to(primary, "barrier"), changes_request};
 
-	sql(gate.conn, "BEGIN; LOCK TABLE %s IN %s MODE", catalog(&gate),
-		gate.at_request ? "SHARE" : "ACCESS EXCLUSIVE");
-	return gate;
+	sql(barrier.conn, "BEGIN; LOCK TABLE %s IN %s MODE", catalog(&barrier),
+		barrier.at_request ? "SHARE" : "ACCESS EXCLUSIVE");
+	return barrier;
 }
 
 /*
- * Parallel and autovacuum workers queue at the gate too.  pg_stat_activity
+ * Parallel and autovacuum workers queue at the barrier too.  pg_stat_activity
  * does not list a process that is still connecting, but its title is set.
  */
 static bool
@@ -66,12 +66,12 @@ is_toggle_worker(pid_t pid)
 }
 
 static pid_t
-queued_worker(const Gate *gate)
+queued_worker(const Barrier *barrier)
 {
 	PGresult *queue = query(primary->control,
 							"SELECT pid FROM pg_locks "
 							"WHERE relation = '%s'::regclass AND NOT granted",
-							catalog(gate));
+							catalog(barrier));
 	pid_t worker = 0;
 
 	for (int i = 0; i < PQntuples(queue) && worker == 0; i++)
@@ -87,7 +87,7 @@ queued_worker(const Gate *gate)
 
 /* Returns its PID, or 0 if none comes. */
 pid_t
-gate_await_worker(const Gate *gate)
+barrier_await_worker(const Barrier *barrier)
 {
 	Wait wait = wait_for("the worker");
 	pid_t worker;
@@ -95,17 +95,17 @@ gate_await_worker(const Gate *gate)
 	do
 	{
 		keep_waiting(&wait);
-		worker = queued_worker(gate);
+		worker = queued_worker(barrier);
 	} while (worker == 0 && now() - wait.start < WORKER_PATIENCE_SECONDS);
 	return worker;
 }
 
 /* Let the worker go, and return at a random point of its way. */
 void
-gate_open(const Gate *gate)
+barrier_open(const Barrier *barrier)
 {
-	send_sql(gate->conn, "COMMIT");
-	pg_usleep(random_below(&dice, gate->at_request ?
+	send_sql(barrier->conn, "COMMIT");
+	pg_usleep(random_below(&dice, barrier->at_request ?
 									  MICROSECONDS_FROM_REQUEST :
 									  MICROSECONDS_FROM_CONNECTION));
 }

@@ -1,20 +1,21 @@
 /*-------------------------------------------------------------------------
  *
- * toggle.h
- *	  What the toggle offers to the SQL functions.
+ * control.h
+ *	  Deciding whether decoding should be on, and running the transitions.
+ *
+ * This folder keeps the stored requests and the other reasons for decoding to
+ * be on.  It changes the level only through levelapi.h, and is the same on
+ * every major.
  *
  *-------------------------------------------------------------------------
  */
-#ifndef TOGGLE_H
-#define TOGGLE_H
+#ifndef TOGGLE_CONTROL_H
+#define TOGGLE_CONTROL_H
 
-#include "access/xlogdefs.h"
+#include "access/xlog.h"
 #include "datatype/timestamp.h"
+#include "miscadmin.h"
 #include "nodes/pg_list.h"
-#include "utils/relcache.h"
-
-/* Named requests that have not expired */
-#define MAX_NAMED_REQUESTS 1000
 
 /* Each has a row in the table in reasons.c. */
 typedef enum ToggleReasonKind
@@ -43,50 +44,13 @@ typedef struct ToggleReason
 	XLogRecPtr restart_lsn;
 } ToggleReason;
 
-/* What has happened since the server started. */
-typedef struct ToggleStats
-{
-	bool counted; /* if not, none of it is known */
-	uint64 lowered_xacts;
-	uint64 unlowered_xacts;
-	uint64 spared_rows;
-	uint64 transitions_up;
-	uint64 transitions_down;
-	int64 microseconds_on;
-	TimestampTz changed_at; /* of the last announcement, or 0 */
-	XLogRecPtr changed_lsn;
-} ToggleStats;
+/* pg_upgrade needs the level to stay "logical" while it creates slots. */
+#define toggle_transitions_can_run()                                          \
+	(IsUnderPostmaster && !IsBinaryUpgrade && !RecoveryInProgress())
 
-/* For _PG_init(), which calls them in this order. */
-extern void toggle_fence_init(void);
-extern void toggle_carry_init(void);
-extern void toggle_confirmed_init(void);
-extern void toggle_control_init(void);
-extern void toggle_setting_init(void);
-extern void toggle_hooks_init(void);
-
-/* Only these two work without preloading. */
-extern void toggle_require_preloading(void);
-extern List *toggle_pending_slots(List *names, bool allow_active);
-
-extern int toggle_configured_level(void);
-extern int toggle_announced_level(void);
-extern const char *toggle_level_name(int level);
-extern bool toggle_transitions_can_run(void);
-extern ToggleStats toggle_stats(void);
-extern const char *toggle_why_not_spared(Relation table);
-
+/* requests.c */
 extern List *toggle_read_requests(void);
 extern bool toggle_is_unnamed_request(const ToggleReason *reason);
-extern List *toggle_reasons(List *requests);
-extern List *toggle_reasons_to_show(void);
-extern const char *toggle_reason_kind_name(ToggleReasonKind kind);
-extern char *toggle_describe_reason(const ToggleReason *reason);
-
-/* These return whether anything changed.  The unnamed request is "". */
-extern bool toggle_enable(const char *request, TimestampTz expires_at);
-extern bool toggle_release(const char *request);
-extern bool toggle_disable(bool drop_slots, bool force);
 
 /*
  * Write or delete a request as given, role and times included.  Other than in
@@ -94,4 +58,32 @@ extern bool toggle_disable(bool drop_slots, bool force);
  */
 extern void toggle_store_request(const ToggleReason *request, bool present);
 
-#endif /* TOGGLE_H */
+/* reasons.c */
+extern List *toggle_reasons(List *requests);
+extern List *toggle_reasons_to_show(void);
+extern List *toggle_valid_slot_names(void);
+extern const char *toggle_reason_kind_name(ToggleReasonKind kind);
+extern char *toggle_describe_reason(const ToggleReason *reason);
+extern bool toggle_reason_turns_on(ToggleReasonKind kind);
+extern bool toggle_has_hold(void);
+extern void toggle_release_hold(ToggleReasonKind kind);
+
+/* transition.c */
+extern void toggle_refuse_prepare_in_transition(void);
+extern void toggle_forget_uncommitted_request(SubTransactionId ending);
+
+/* settle.c */
+extern void toggle_control_init(void);
+extern bool toggle_take_hold(ToggleReasonKind kind, const char *name);
+extern void toggle_settle_at_commit(void);
+extern void toggle_settle_after_reload(void);
+
+/*
+ * commands.c: these return whether anything changed.  The unnamed request is
+ * "", and "expires_at" is 0 for never.
+ */
+extern bool toggle_enable(const char *request, TimestampTz expires_at);
+extern bool toggle_release(const char *request);
+extern bool toggle_disable(bool drop_slots, bool force);
+
+#endif /* TOGGLE_CONTROL_H */

@@ -1,0 +1,77 @@
+/*-------------------------------------------------------------------------
+ *
+ * levelapi.h
+ *	  How the server's WAL level is read and changed.
+ *
+ * level/ provides this on PostgreSQL 15 to 18, and pg19/ on 19.  Code that is
+ * built for every major may use nothing else of those two.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef TOGGLE_LEVELAPI_H
+#define TOGGLE_LEVELAPI_H
+
+#include "access/xlog.h"
+#include "access/xlogreader.h"
+#include "datatype/timestamp.h"
+
+/* What needs decoding, from the weakest claim on us to the strongest */
+typedef enum Demand
+{
+	DEMAND_LOCAL,	/* only a slot, a hold or the setting of this server */
+	DEMAND_STANDBY, /* a standby's slots, or requests that are unknown */
+	DEMAND_REQUEST	/* a stored request */
+} Demand;
+
+/* What has happened since the server started. */
+typedef struct ToggleStats
+{
+	bool counted; /* if not, none of it is known */
+	uint64 lowered_xacts;
+	uint64 unlowered_xacts;
+	uint64 spared_rows;
+	uint64 transitions_up;
+	uint64 transitions_down;
+	int64 microseconds_on;
+	TimestampTz changed_at; /* of the last announcement, or 0 */
+	XLogRecPtr changed_lsn;
+} ToggleStats;
+
+/* Call while preloading, before anything that depends on the level. */
+extern void toggle_level_init(void);
+
+/* As the postmaster has it, which may be a reload ahead of this process */
+extern int toggle_configured_level(void);
+
+/* Has a reload changed it since the flag was last consumed? */
+extern bool toggle_reload_is_pending(void);
+extern bool toggle_consume_reload_flag(void);
+
+/* On a standby, this is the primary's level as far as replay has got. */
+extern int toggle_announced_level(void);
+
+#define toggle_is_on() (toggle_announced_level() == WAL_LEVEL_LOGICAL)
+
+/* The level that a record announces, or -1 if it is of another kind */
+extern int toggle_level_in_record(XLogReaderState *record);
+
+/* Will decoding stay on until toggle_turn_off() is called? */
+extern bool toggle_keeps_on(void);
+
+/* Would toggle_turn_on() have nothing to do? */
+extern bool toggle_meets_demand(Demand demand);
+
+/*
+ * These two are for the holder of the transition lock, within a transaction.
+ * They return where in WAL the level changed, or 0 if it did not.  Decoding
+ * goes off only if "is_unneeded" says so at a moment when no slot can appear.
+ */
+extern XLogRecPtr toggle_turn_on(Demand demand);
+extern XLogRecPtr toggle_turn_off(bool (*is_unneeded)(void *arg), void *arg);
+
+/* Until when standbys may yet report logical slots after a start, or 0 */
+extern TimestampTz toggle_standby_wait_ends(void);
+
+extern ToggleStats toggle_stats(void);
+
+#endif /* TOGGLE_LEVELAPI_H */
