@@ -21,3 +21,15 @@ BEGIN
 		END;
 	END LOOP;
 END $$;
+
+CREATE PROCEDURE make_busy_tables(tables integer, publications integer) LANGUAGE plpgsql AS $$
+BEGIN
+	FOR i IN 1..tables LOOP
+		EXECUTE format('CREATE TABLE busy_%s AS SELECT 0 AS hits', i);
+		COMMIT;
+	END LOOP;
+	FOR i IN 1..publications LOOP
+		EXECUTE format('CREATE PUBLICATION other_%s FOR TABLE published', i);
+		COMMIT;
+	END LOOP;
+END $$;

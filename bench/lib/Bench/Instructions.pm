@@ -12,8 +12,11 @@ use Bench::Variants qw($BASELINE @VARIANTS start_variant);
 
 our @EXPORT_OK = qw(count_and_remove);
 
-my @WORKLOADS = qw(select-only tpcb-like insert);
+my @WORKLOADS = qw(select-only tpcb-like insert copy-one-row);
 my $BATCH_SIZE = 400;
+
+# A batch's size and pgbench's options.  This one visits each table once, by name.
+my %SPECIAL = ('many-tables' => [ 3000, '--protocol=simple' ]);
 
 # The postmaster runs under callgrind, as the module never lowers the level in
 # single-user mode.  A backend writes its count to a file, and starts again
@@ -36,14 +39,14 @@ sub restart_under_callgrind
 
 sub script_in_batches
 {
-	my ($workload) = @_;
+	my ($workload, $size) = @_;
 	my $script = read_file("bench/workloads/$workload.sql")
 	  || capture('pgbench', "--show-script=$workload");
 
 	return <<~"END";
 		$script
 		\\set done :done + 1
-		\\if :done % $BATCH_SIZE = 0
+		\\if :done % $size = 0
 		SELECT pg_backend_pid();
 		\\endif
 		END
@@ -53,15 +56,16 @@ sub script_in_batches
 sub per_transaction
 {
 	my ($server, $counts, $workload) = @_;
+	my ($size, @options) = @{ $SPECIAL{$workload} // [$BATCH_SIZE] };
 	my $script = $server->dir . '/batches.sql';
 
-	write_file($script, script_in_batches($workload));
-	$server->pgbench($script, '--define=done=0', '--transactions=' . 2 * $BATCH_SIZE);
+	write_file($script, script_in_batches($workload, $size));
+	$server->pgbench($script, '--define=done=0', '--transactions=' . 2 * $size, @options);
 
 	my ($second) = glob "$counts/*.2" or die "callgrind did not see pg_backend_pid().\n";
 	my ($total) = read_file($second) =~ /^totals: (\d+)/m;
 	unlink $second;
-	return $total / $BATCH_SIZE;
+	return $total / $size;
 }
 
 # Returns a hash of each workload's instructions per transaction.  The server

@@ -115,6 +115,29 @@ sub instructions
 	return;
 }
 
+# One session updates each of 3,000 unpublished tables in turn.
+sub instructions_among_publications
+{
+	my @rows;
+
+	for my $publications (10, 1000)
+	{
+		my %count;
+
+		for my $name ('Setting off', 'Setting on')
+		{
+			my $server = start($name);
+
+			$server->sql("CALL make_busy_tables(3000, $publications - 1)");
+			(undef, $count{$name}) = count_and_remove($server, 'many-tables');
+		}
+		push @rows,
+		  [ map { thousands($_) } $publications, @count{ 'Setting off', 'Setting on' }, $count{'Setting on'} - $count{'Setting off'} ];
+	}
+	table('Instructions per update among 3,000 tables', [ 'Publications', 'Setting off', 'Setting on', 'Added' ], @rows);
+	return;
+}
+
 # Returns the rows that the server spared, and the peak of pgoutput at each
 # logical_decoding_work_mem.
 sub decode_updates
@@ -159,6 +182,7 @@ sub run
 {
 	wal();
 	instructions();
+	instructions_among_publications();
 	memory();
 	return;
 }

@@ -5,10 +5,11 @@ use strict;
 use warnings FATAL => 'all';
 
 use Exporter 'import';
+use List::Util qw(shuffle);
 use POSIX qw(ceil);
 use Time::HiRes qw(time);
 
-our @EXPORT_OK = qw(alternate median milliseconds ratio_cells scaled table thousands);
+our @EXPORT_OK = qw(alternate median milliseconds ratio_cells scaled shuffled table thousands);
 
 # Calls $measure with each name in each round, starting one name later every
 # time.  Returns a hash of the results of each name.
@@ -22,6 +23,19 @@ sub alternate
 	{
 		push @{ $results{$_} }, $measure->($_) for @order;
 		push @order, shift @order;
+	}
+	return %results;
+}
+
+# The same in a random order, so that no name always follows the same other.
+sub shuffled
+{
+	my ($rounds, $names, $measure) = @_;
+	my %results;
+
+	for (1 .. $ENV{BENCH_ROUNDS} // $rounds)
+	{
+		push @{ $results{$_} }, $measure->($_) for shuffle @$names;
 	}
 	return %results;
 }

@@ -4,42 +4,36 @@ package Bench::Throughput;
 use strict;
 use warnings FATAL => 'all';
 
-use Bench::Rounds qw(alternate median ratio_cells table thousands);
-use Bench::Variants qw($BASELINE @VARIANTS start_variant);
+use Bench::Rounds qw(median ratio_cells shuffled table thousands);
+use Bench::Variants qw($BASELINE start_variant);
 
+# A second stock server shows how much of a difference is noise.
+my %SERVERS = ($BASELINE => $BASELINE, 'Another stock replica' => $BASELINE, 'Off' => 'Off, 10 slots');
+
+# Many short rounds average a shared machine's drift out best.
 sub tps
 {
-	my ($server, $workload) = @_;
+	my ($server) = @_;
 
-	return $server->pgbench($workload, qw(--client=4 --jobs=2 --time=1)) =~ /^tps = ([\d.]+)/m;
-}
-
-sub compare
-{
-	my ($name, $tps, $baseline) = @_;
-
-	return $name eq $BASELINE ? (1, '') : ratio_cells($tps, $baseline);
+	return $server->pgbench('simple-update', qw(--client=4 --jobs=2 --transactions=600)) =~ /^tps = ([\d.]+)/m;
 }
 
 sub run
 {
-	my %servers = map { $_ => start_variant($_, 4) } @VARIANTS;
-	my @rows;
+	my %servers = map { $_ => start_variant($SERVERS{$_}, 4) } keys %SERVERS;
 
 	# What the loading wrote would otherwise be flushed during the rounds.
 	Bench::Server::capture(qw(sync --file-system .));
+	tps($_) for values %servers;
 
-	for my $workload (qw(select-only tpcb-like))
-	{
-		tps($_, $workload) for values %servers;
-		my %tps = alternate(18, \@VARIANTS, sub { tps($servers{ $_[0] }, $workload) });
+	my %tps = shuffled(150, [ keys %servers ], sub { tps($servers{ $_[0] }) });
 
-		push @rows,
-		  map { [ $workload, $_, thousands(median(@{ $tps{$_} })), compare($_, @tps{ $_, $BASELINE }) ] }
-		  @VARIANTS;
-	}
-	table('Throughput',
-		[ 'Workload', 'Server', 'Transactions/s', 'Of stock replica', '95% interval' ], @rows);
+	table(
+		'Throughput of `pgbench -N`',
+		[ 'Server', 'Transactions/s', 'Of stock replica', '95% interval' ],
+		map {
+			[ $_, thousands(median(@{ $tps{$_} })), $_ eq $BASELINE ? (1, '') : ratio_cells(@tps{ $_, $BASELINE }) ]
+		} $BASELINE, 'Another stock replica', 'Off');
 	return;
 }
 

@@ -1,0 +1,1 @@
+COPY hundred (id) FROM 'one_row';
