@@ -44,7 +44,7 @@ toggle_slot_needs_decoding(ReplicationSlot *slot)
  * been used past one without a name.  The lock is needed because an entry also
  * has none for a moment while it is reused.
  */
-static int
+static inline int
 entries_to_scan(void)
 {
 	const ReplicationSlot *slots = ReplicationSlotCtl->replication_slots;
@@ -65,11 +65,12 @@ entries_to_scan(void)
 bool
 toggle_slots_need_decoding(void)
 {
-	ReplicationSlot *slots = ReplicationSlotCtl->replication_slots;
+	ReplicationSlot *slot = ReplicationSlotCtl->replication_slots;
 
-	for (int i = entries_to_scan() - 1; i >= 0; i--)
+	for (const ReplicationSlot *end = slot + entries_to_scan(); slot < end;
+		 slot++)
 	{
-		if (slots[i].in_use && toggle_slot_needs_decoding(&slots[i]))
+		if (unlikely(slot->in_use) && toggle_slot_needs_decoding(slot))
 			return true;
 	}
 	return false;

@@ -44,6 +44,16 @@
 int toggle_lowering_blocked = 0;
 
 /*
+ * Step 1.  Not GetTopTransactionIdIfAny(), which still answers in a failed
+ * block, after the abort and with no callback left to restore the level.
+ */
+static inline bool
+xid_is_running(void)
+{
+	return TransactionIdIsValid(MyProc->xid);
+}
+
+/*
  * May this process lower itself now, given an XID?  This takes no lock: a
  * stale "yes" is caught by the rule itself, and a stale "no" only costs WAL.
  *
@@ -60,19 +70,14 @@ could_lower(void)
 }
 
 /*
- * Apply the rule.  This is the only place where a transaction is lowered.
+ * Steps 2 and 3.  This is the only place where a transaction is lowered.
  * Hooks call it in any transaction state, failed blocks included, so it reads
  * no catalog and cannot fail.
  */
-static void
+static inline void
 apply_rule(bool before_first_row)
 {
-	/*
-	 * Not GetTopTransactionIdIfAny(), which still answers in a failed block,
-	 * after the abort and with no callback left to restore the level.
-	 */
-	if (!TransactionIdIsValid(MyProc->xid))
-		return;
+	Assert(xid_is_running());
 	pg_memory_barrier();
 
 	if (toggle_slots_need_decoding())
@@ -95,10 +100,9 @@ void
 toggle_lower(void)
 {
 	/* A transaction starts at "logical", and stays there without an XID. */
-	Assert(wal_level == WAL_LEVEL_LOGICAL ||
-		   TransactionIdIsValid(MyProc->xid));
+	Assert(wal_level == WAL_LEVEL_LOGICAL || xid_is_running());
 
-	if (could_lower() && !IsLogicalWorker())
+	if (xid_is_running() && could_lower() && !IsLogicalWorker())
 		apply_rule(false);
 }
 
@@ -106,7 +110,7 @@ toggle_lower(void)
 void
 toggle_lower_at_end(void)
 {
-	if (wal_level != WAL_LEVEL_LOGICAL || !TransactionIdIsValid(MyProc->xid))
+	if (wal_level != WAL_LEVEL_LOGICAL || !xid_is_running())
 		return;
 
 	toggle_lower();
