@@ -4,12 +4,11 @@ package Bench::Decode;
 use strict;
 use warnings FATAL => 'all';
 
-use Cwd qw(abs_path);
 use List::Util qw(pairkeys pairs product);
 
 use Bench::Reader;
 use Bench::Rounds qw(alternate median ratio_cells scaled table thousands);
-use Bench::Server qw(capture);
+use Bench::Server qw(build_baseline capture);
 
 my $ROUNDS = 15;
 
@@ -37,14 +36,6 @@ my @COMPARISONS = (
 	'Format 2' => 'Format 2, baseline',
 	'As wal2json, format 2' => 'wal2json, format 2',
 	'Padding, format 2' => 'wal2json, format 2');
-
-# bench/run passes the source as a tar file on this descriptor.  Returns the
-# folder of the library.
-sub build_baseline
-{
-	capture('sh', '-c', 'mkdir baseline && tar -x -C baseline <&4 && make -s -j"$(nproc)" -C baseline');
-	return abs_path('baseline');
-}
 
 # Readers that are compared stand close together, since they take their turns
 # in this order and a machine's speed drifts.

@@ -6,17 +6,17 @@ use warnings FATAL => 'all';
 
 use Exporter 'import';
 
-use Bench::Rounds qw(table thousands);
+use Bench::Rounds qw(median table thousands);
 use Bench::Server qw(capture read_file write_file);
 use Bench::Variants qw($BASELINE @VARIANTS start_variant);
 
 our @EXPORT_OK = qw(count_and_remove);
 
 my @WORKLOADS = qw(select-only tpcb-like insert copy-one-row);
-my $BATCH_SIZE = 400;
 
-# A batch's size and pgbench's options.  This one visits each table once, by name.
-my %SPECIAL = ('many-tables' => [ 3000, '--protocol=simple' ]);
+# The size and number of batches, and pgbench's options.  The last visits each
+# table once in a batch.
+my %SPECIAL = ('tpcb-like' => [ 300, 1 ], 'many-tables' => [ 3000, 1, '--protocol=simple' ]);
 
 # The postmaster runs under callgrind, as the module never lowers the level in
 # single-user mode.  A backend writes its count to a file, and starts again
@@ -52,20 +52,23 @@ sub script_in_batches
 		END
 }
 
-# The first batch connects, plans and fills the caches, so the second counts.
+# The first batch connects, plans and fills the caches, so it is left out.
+# The others differ by whether the backend or the WAL writer clears WAL pages.
 sub per_transaction
 {
 	my ($server, $counts, $workload) = @_;
-	my ($size, @options) = @{ $SPECIAL{$workload} // [$BATCH_SIZE] };
+	my ($size, $batches, @options) = @{ $SPECIAL{$workload} // [ 300, 5 ] };
 	my $script = $server->dir . '/batches.sql';
 
 	write_file($script, script_in_batches($workload, $size));
-	$server->pgbench($script, '--define=done=0', '--transactions=' . 2 * $size, @options);
+	$server->pgbench($script, '--define=done=0', '--transactions=' . ($batches + 1) * $size, @options);
 
 	my ($second) = glob "$counts/*.2" or die "callgrind did not see pg_backend_pid().\n";
-	my ($total) = read_file($second) =~ /^totals: (\d+)/m;
-	unlink $second;
-	return $total / $size;
+	my @files = map { $second =~ s/2$/$_/r } 2 .. $batches + 1;
+	my @totals = map { read_file($_) =~ /^totals: (\d+)/m } @files;
+
+	unlink @files;
+	return median(@totals) / $size;
 }
 
 # Returns a hash of each workload's instructions per transaction.  The server

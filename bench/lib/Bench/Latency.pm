@@ -6,8 +6,8 @@ use warnings FATAL => 'all';
 
 use List::Util qw(max pairkeys sum);
 
-use Bench::Rounds qw(alternate median milliseconds table thousands);
-use Bench::Server qw(read_file wait_until);
+use Bench::Rounds qw(alternate median milliseconds ratio_cells table thousands);
+use Bench::Server qw(build_baseline read_file wait_until);
 
 my @SESSIONS = (1, 100, 1000);
 
@@ -142,8 +142,34 @@ sub open_awkward_sessions
 	return ($stopped->query("$write; SELECT pg_backend_pid()"), @sessions);
 }
 
+# An enable and a disable on an idle server, with this tree and with another.
+sub against_baseline
+{
+	my $folder = build_baseline();
+	my %sessions = (
+		ours => Bench::Server->new('off')->session,
+		baseline => Bench::Server->new('off', dynamic_library_path => "$folder:\$libdir")->session);
+
+	# The extension's functions name $libdir, which holds this tree's library.
+	$sessions{baseline}->query(q{UPDATE pg_proc SET probin = 'logical_toggle' WHERE probin ~ 'logical_toggle'});
+	my %times = alternate(200, [ sort keys %sessions ], sub {
+		my $session = $sessions{ $_[0] };
+
+		return sum(map { time_toggle($session, $_) } qw(enable disable)) / 2;
+	});
+
+	table(
+		'A toggle against the baseline, in ms',
+		[ 'Baseline', 'This tree', 'Of the baseline', '95% interval' ],
+		[ (map { ms(median(@$_)) } @times{qw(baseline ours)}), ratio_cells(@times{qw(ours baseline)}) ]);
+	Bench::Server::remove_all();
+	return;
+}
+
 sub in_a_crowd
 {
+	against_baseline() if $ENV{BENCH_BASELINE};
+
 	my $server = Bench::Server->new('off', max_connections => 210, max_prepared_transactions => 1)->load(1);
 	my $empty = Bench::Server->new('replica');
 	my $session = $server->session;

@@ -4,7 +4,7 @@ package Bench::Server;
 use strict;
 use warnings FATAL => 'all';
 
-use Cwd qw(getcwd);
+use Cwd qw(abs_path getcwd);
 use Exporter 'import';
 use File::Path qw(remove_tree);
 use File::Temp qw(tempdir);
@@ -13,7 +13,7 @@ use Time::HiRes qw(sleep time);
 
 use Bench::Session;
 
-our @EXPORT_OK = qw(capture read_file wait_until write_file);
+our @EXPORT_OK = qw(build_baseline capture read_file wait_until write_file);
 
 my $PRELOAD = "shared_preload_libraries = 'logical_toggle'";
 my %MODES = (
@@ -70,6 +70,15 @@ sub wait_until
 		sleep 0.001;
 	}
 	return;
+}
+
+# bench/run passes the source as a tar file on this descriptor.  Returns the
+# folder of the library.
+sub build_baseline
+{
+	return abs_path('baseline') if -d 'baseline';
+	capture('sh', '-c', 'mkdir baseline && tar -x -C baseline <&4 && make -s -j"$(nproc)" -C baseline');
+	return abs_path('baseline');
 }
 
 sub new
