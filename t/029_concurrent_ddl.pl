@@ -93,6 +93,27 @@ for my $statement (
 	is(interrupt($statement, $detach, 1), '', "so does $statement");
 }
 
+# A subscription copies a table with no statement around it.  An index on
+# "audit" would be locked anew for each row, which crashes a stock server too.
+my $publisher = ToggleNode->primary('publisher', conf => 'wal_level = logical');
+$publisher->sql('CREATE TABLE leaf AS SELECT generate_series(11, 13) AS id; CREATE PUBLICATION p FOR TABLE leaf');
+set_up();
+$ddl->sql(
+	q{CREATE TABLE audit (id int);
+	CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS
+		'BEGIN PERFORM pg_advisory_xact_lock(NEW.id - 11); INSERT INTO public.audit VALUES (NEW.id); RETURN NEW; END';
+	CREATE TRIGGER audit BEFORE INSERT ON leaf FOR EACH ROW EXECUTE FUNCTION audit();
+	ALTER TABLE leaf ENABLE ALWAYS TRIGGER audit});
+$holder->sql('SELECT pg_advisory_lock(2)');
+$node->sql("CREATE SUBSCRIPTION s CONNECTION '@{[ $publisher->connstr('postgres') =~ s/'//gr ]}' PUBLICATION p");
+$node->wait_until(q{SELECT count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'advisory'});
+$ddl->start("$detach;");
+$node->wait_until('SELECT inhdetachpending FROM pg_inherits');
+$elsewhere->sql('CREATE PUBLICATION p; DROP PUBLICATION p');
+$holder->sql('SELECT pg_advisory_unlock(2)');
+is($ddl->error . $node->sql('SELECT count(*) FROM leaf'), 6, 'and so does a table synchronization');
+$node->sql('DROP SUBSCRIPTION s');
+
 my $writer = $node->session;
 set_up();
 $writer->sql('UPDATE leaf SET n = nest() WHERE id = 1');

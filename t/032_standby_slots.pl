@@ -40,7 +40,7 @@ sub forget_slot
 {
 	my ($standby) = @_;
 
-	$standby->drop_slot('s');
+	$standby->drop_slot('s') if $standby;
 	$leaf->reload;
 	$middle->wait_for_slot('leaf', 'catalog_xmin IS NULL');
 	$middle->reload;
@@ -90,6 +90,27 @@ for my $standby ($middle, $leaf)
 		forget_slot($standby);
 	}
 }
+
+# The leaf cannot tell from its own settings that the primary will not hear.
+$primary->enable;
+$leaf->set(wal_receiver_timeout => '1s');
+$middle->set(hot_standby_feedback => 'off');
+ok(!eval { $leaf->create_standby_slot($primary, 's'); 1 } && $@ =~ /55000: could not report/,
+	'creation fails behind a standby that sends no feedback');
+$middle->set(hot_standby_feedback => 'on');
+forget_slot();
+
+my ($cut_off, $upstream) = create_while_unheard($leaf, $call);
+my $refusal = $cut_off->error;
+kill 'CONT', $upstream;
+like($refusal, qr/55000: could not report/, 'or behind one that gets no answer');
+$leaf->set(wal_receiver_timeout => '1min');
+
+# Reporting is no reload.
+$leaf->sql('ALTER SYSTEM SET hot_standby_feedback = off');
+ok(eval { $leaf->create_standby_slot($primary, 's'); 1 }, 'a setting that has not been reloaded has no effect');
+$leaf->sql('ALTER SYSTEM RESET hot_standby_feedback');
+forget_slot($leaf);
 
 # Crashes before the next checkpoint, while the standby with the slot is away.
 $primary->enable;

@@ -138,8 +138,6 @@ at_reload(char **encoding, void **extra, GucSource source)
 			toggle_settle_after_reload();
 		else if (AmCheckpointerProcess())
 			toggle_check_files_at_reload();
-		else if (AmWalReceiverProcess())
-			toggle_report_at_reload();
 	}
 	return core_check_encoding(encoding, extra, source);
 }

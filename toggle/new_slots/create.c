@@ -40,6 +40,9 @@
 #include "toggle/level/level.h"
 #include "toggle/new_slots/internal.h"
 
+/* How long a slot that cannot be refused waits for the primary to know */
+#define OPTIONAL_REPORT_MS 1000
+
 static emit_log_hook_type next_emit_log;
 static const PQcommMethods *next_comm;
 
@@ -172,7 +175,8 @@ static void
 tell_primary(LogicalDecodingContext *ctx)
 {
 	if (!RecoveryInProgress() || toggle_missing_feedback_settings() != NIL ||
-		toggle_report_slots(wal_receiver_timeout, primary_must_know()) ||
+		toggle_report_slots(primary_must_know() ? wal_receiver_timeout :
+												  OPTIONAL_REPORT_MS) ||
 		!primary_must_know())
 		return;
 
@@ -182,7 +186,7 @@ tell_primary(LogicalDecodingContext *ctx)
 		errmsg("could not report the logical replication slot to the primary"),
 		errdetail("No answer came within wal_receiver_timeout."),
 		errhint(
-			"Check that this standby is streaming and that its configuration files have no errors."));
+			"Check that this standby and any between it and the primary are streaming, with primary_slot_name and hot_standby_feedback."));
 }
 
 /* Returns whether it was granted.  A walsender may be in no transaction. */
@@ -335,11 +339,10 @@ toggle_new_slots_init(void)
 {
 	static PQcommMethods comm;
 
-	toggle_feedback_init();
-
 	next_comm = PqCommMethods;
 	comm = *next_comm;
 	comm.flush_if_writable = flush_if_writable;
+	toggle_feedback_init(&comm);
 	PqCommMethods = &comm;
 
 	next_emit_log = emit_log_hook;

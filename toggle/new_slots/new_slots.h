@@ -21,7 +21,4 @@ extern bool toggle_is_creating_slot(void);
 extern bool toggle_admit_slot(LogicalDecodingContext *ctx, XLogRecPtr lsn);
 extern void toggle_report_new_slot(LogicalDecodingContext *ctx);
 
-/* feedback.c */
-extern void toggle_report_at_reload(void);
-
 #endif /* TOGGLE_NEW_SLOTS_H */

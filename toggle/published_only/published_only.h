@@ -23,7 +23,6 @@ extern void toggle_guard_publishing(ObjectAccessType access, Oid catalog,
 									Oid object, const Node *statement);
 
 /* spare.c */
-extern int toggle_open_writers;
 extern void toggle_prepare_to_spare(EState *estate);
 extern bool toggle_begin_spared_write(Relation table, ItemPointer tid,
 									  TupleTableSlot *new_row);

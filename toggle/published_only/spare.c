@@ -57,6 +57,7 @@
 #include "catalog/catalog.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_control.h"
+#include "commands/copy.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
@@ -85,7 +86,7 @@ static struct
 } current;
 
 /* The statements that have started, and may have rows left to write */
-int toggle_open_writers = 0;
+static int open_writers = 0;
 
 /* Call as a transaction ends, in whatever way. */
 void
@@ -147,10 +148,24 @@ toggle_why_not_spared(Relation table)
 	return NULL;
 }
 
+/*
+ * Is COPY FROM between its rows?  Table synchronization and extensions run it
+ * with no hook around it, but it always has its error context.
+ */
+static bool
+is_within_copy(void)
+{
+	const ErrorContextCallback *context = error_context_stack;
+
+	while (context != NULL && context->callback != CopyFromErrorCallback)
+		context = context->previous;
+	return context != NULL;
+}
+
 static void
 end_writer(void *arg)
 {
-	toggle_open_writers--;
+	open_writers--;
 }
 
 /* Call between ExecutorStart() and the first row of a statement that writes.
@@ -165,7 +180,7 @@ toggle_prepare_to_spare(EState *estate)
 	end->func = end_writer;
 	end->arg = NULL;
 	MemoryContextRegisterResetCallback(estate->es_query_cxt, end);
-	if (toggle_open_writers++ > 0 || !could_spare())
+	if (open_writers++ > 0 || !could_spare() || is_within_copy())
 		return;
 
 	toggle_catch_up_with_publishers();
@@ -238,8 +253,7 @@ toggle_begin_spared_write(Relation table, ItemPointer tid,
 {
 	RowSaving saving;
 
-	if (!could_spare() || toggle_open_writers == 0 ||
-		why_unfit(table) != NULL ||
+	if (!could_spare() || open_writers == 0 || why_unfit(table) != NULL ||
 		(new_row == NULL &&
 		 table->rd_rel->relreplident != REPLICA_IDENTITY_FULL))
 		return false;

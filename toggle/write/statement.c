@@ -72,8 +72,6 @@ process_utility(PlannedStmt *pstmt, const char *query_string,
 	 * that the level is still "logical".
 	 */
 	const int block = publishes || IsA(statement, TruncateStmt);
-	const int copies =
-		IsA(statement, CopyStmt) && ((const CopyStmt *) statement)->is_from;
 
 	/* TRUNCATE starts by asking for a lock for which core takes an XID. */
 	if (publishes)
@@ -86,7 +84,6 @@ process_utility(PlannedStmt *pstmt, const char *query_string,
 	toggle_prepare_to_publish(statement);
 
 	toggle_lowering_blocked += block;
-	toggle_open_writers += copies;
 	running_utility = statement;
 	PG_TRY();
 	{
@@ -96,7 +93,6 @@ process_utility(PlannedStmt *pstmt, const char *query_string,
 	PG_FINALLY();
 	{
 		toggle_lowering_blocked -= block;
-		toggle_open_writers -= copies;
 		running_utility = outer_utility;
 	}
 	PG_END_TRY();
