@@ -6,8 +6,6 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use ToggleNode;
 
-ToggleNode::needs_hooks('core sets the level at the end of recovery; see 050');
-
 my $primary = ToggleNode->primary('primary', has_archiving => 1);
 
 # Both standbys are cloned before there is a request.

@@ -6,7 +6,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use ToggleNode;
 
-ToggleNode::needs_hooks('core announces the level; see 050');
+ToggleNode::needs_hooks('core announces the level; see 051');
 
 my $node = ToggleNode->primary('main',
 	conf => "restart_after_crash = on\nautovacuum = off");

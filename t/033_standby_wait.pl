@@ -6,7 +6,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use ToggleNode;
 
-ToggleNode::needs_hooks('core sets the level at the end of recovery');
+ToggleNode::needs_hooks('no reload or hold settles the level; see 051');
 
 my $old = ToggleNode->primary('old', conf => "autovacuum = off\nwal_keep_size = 1GB");
 

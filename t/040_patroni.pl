@@ -7,7 +7,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use ToggleNode;
 
-ToggleNode::needs_hooks('wal_level takes a restart');
+ToggleNode::needs_hooks('wal_level takes a restart; see 052');
 
 my $obstacle = PatroniNode::obstacle();
 plan skip_all => $obstacle if $obstacle;

@@ -15,14 +15,6 @@
 #include "access/xlogreader.h"
 #include "datatype/timestamp.h"
 
-/* What needs decoding, from the weakest claim on us to the strongest */
-typedef enum Demand
-{
-	DEMAND_LOCAL,	/* only a slot, a hold or the setting of this server */
-	DEMAND_STANDBY, /* a standby's slots, or requests that are unknown */
-	DEMAND_REQUEST	/* a stored request */
-} Demand;
-
 /* What has happened since the server started. */
 typedef struct ToggleStats
 {
@@ -55,22 +47,23 @@ extern int toggle_announced_level(void);
 /* The level that a record announces, or -1 if it is of another kind */
 extern int toggle_level_in_record(XLogReaderState *record);
 
-/* Will decoding stay on until toggle_turn_off() is called? */
-extern bool toggle_keeps_on(void);
-
-/* Would toggle_turn_on() have nothing to do? */
-extern bool toggle_meets_demand(Demand demand);
+/* Is decoding on, or is anything else left for toggle_turn_off() to undo? */
+extern bool toggle_can_turn_off(void);
 
 /*
- * These two are for the holder of the transition lock, within a transaction.
- * They return where in WAL the level changed, or 0 if it did not.  Decoding
- * goes off only if "is_unneeded" says so at a moment when no slot can appear.
+ * These two are for the holder of the transition lock, within a transaction
+ * and with interrupts held.  They return where in WAL the level changed, or 0
+ * if it did not.  Decoding goes off in no other way, and only if "is_unneeded"
+ * says so and no slot has appeared since.
  */
-extern XLogRecPtr toggle_turn_on(Demand demand);
+extern XLogRecPtr toggle_turn_on(void);
 extern XLogRecPtr toggle_turn_off(bool (*is_unneeded)(void *arg), void *arg);
 
-/* Until when standbys may yet report logical slots after a start, or 0 */
-extern TimestampTz toggle_standby_wait_ends(void);
+/* Was decoding on when recovery ended, and has it been ever since? */
+extern bool toggle_is_on_since_recovery(void);
+
+/* Did the server start as a standby, or from a standby's files? */
+extern bool toggle_was_standby(void);
 
 extern ToggleStats toggle_stats(void);
 

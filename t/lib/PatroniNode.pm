@@ -16,8 +16,9 @@ use PostgreSQL::Test::Utils qw(append_to_file run_command slurp_file);
 use version;
 
 # Patroni drops the settings that it does not know, so each major needs a
-# release that is no older than itself.
-my %patroni_for = (15 => '3.0.0', 16 => '3.1.0', 17 => '4.0.0', 18 => '4.1.0');
+# release that knows those of the tests.
+my %patroni_for =
+  (15 => '3.0.0', 16 => '3.1.0', 17 => '4.0.0', 18 => '4.1.0', 19 => '4.1.0');
 
 my (@daemons, @members, $store);
 my $password = join '', map { ('a' .. 'z')[ rand 26 ] } 1 .. 20;

@@ -94,7 +94,10 @@ check_right_to_override_standbys(void)
 	}
 }
 
-/* Would they all be gone if other processes exited? */
+/*
+ * Would they all be gone if other processes exited?  A REPACK is no consumer,
+ * so not even force ends it.
+ */
 static bool
 worth_waiting_for(List *obstacles, bool drop_slots)
 {
@@ -105,6 +108,7 @@ worth_waiting_for(List *obstacles, bool drop_slots)
 		const ToggleReason *reason = lfirst(cell);
 
 		if (reason->pid == 0 || reason->pid == MyProcPid ||
+			reason->kind == REASON_REPACK ||
 			!(reason->ends_with_pid || drop_slots))
 			return false;
 	}

@@ -26,6 +26,7 @@ typedef enum ToggleReasonKind
 	REASON_STANDBY,	   /* a physical slot with a catalog_xmin */
 	REASON_CONNECTION, /* the hold of a logical replication connection */
 	REASON_CREATION,   /* the hold of a transaction that creates a slot */
+	REASON_REPACK,	   /* a running REPACK (CONCURRENTLY), from 19 */
 	REASON_WAIT, /* standbys may have slots that they have yet to report */
 	REASON_KINDS
 } ToggleReasonKind;

@@ -58,7 +58,6 @@ extern bool toggle_holds_are_allowed(void);
 extern bool toggle_try_hold(const ToggleReason *hold, bool in_transition);
 extern const char *toggle_reason_as_cause(ToggleReasonKind kind);
 extern List *toggle_remove_forceable_reasons(List *reasons);
-extern Demand toggle_demand_of(List *reasons);
 extern bool toggle_off_is_due(List *reasons);
 extern void toggle_restart_off_delay(void);
 extern char *toggle_describe_reasons(List *reasons);

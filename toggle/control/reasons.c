@@ -7,19 +7,24 @@
  * toggle_reasons() finds something, and everything that is said about a reason
  * comes from the table below.
  *
- * The wait for standbys is in the table only to be shown.  It puts off going
- * off by itself, and stands in nobody's way.
+ * A server that has just left recovery has heard from none of its standbys,
+ * and gives them time to report their slots.  That wait is in the table only
+ * to be shown.  It puts off going off by itself, and stands in nobody's way.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
 #include "lib/stringinfo.h"
+#include "storage/procarray.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
 #include "compat.h"
 #include "toggle/control/internal.h"
+
+/* Long enough for a switchover to point the standbys at their new primary. */
+#define STANDBY_WAIT_USECS (5 * USECS_PER_MINUTE)
 
 typedef struct ReasonClass
 {
@@ -59,12 +64,16 @@ static ToggleReason *my_hold = NULL;
 /* Since when nothing has been seen to need decoding, or 0 */
 static pg_atomic_uint64 *unneeded_since;
 
+/* Until when standbys may report their slots, or 0 before the first look */
+static pg_atomic_uint64 *standby_deadline;
+
 void
 toggle_reasons_init(void)
 {
 	toggle_define_shared("logical_toggle holds", &shared, sizeof(*shared),
 						 sizeof(ToggleReason), NULL);
 	toggle_define_shared_u64("logical_toggle off delay", &unneeded_since);
+	toggle_define_shared_u64("logical_toggle standby wait", &standby_deadline);
 }
 
 static char *
@@ -113,6 +122,12 @@ describe_creation(const ToggleReason *reason)
 }
 
 static char *
+describe_repack(const ToggleReason *reason)
+{
+	return psprintf("REPACK (CONCURRENTLY) (PID %d)", reason->pid);
+}
+
+static char *
 describe_wait(const ToggleReason *reason)
 {
 	return psprintf("waiting until %s for standbys to report logical slots",
@@ -145,6 +160,10 @@ static const ReasonClass classes[REASON_KINDS] = {
 		"creation", TURNS_ON_IN_AUTOMATIC_MODE, KEEPS_ON_ALWAYS, describe_creation,
 		"logical_toggle.auto_enable",
 		"Wait for the transactions to end."},
+	[REASON_REPACK] = {
+		"repack", TURNS_ON_ALWAYS, KEEPS_ON_ALWAYS, describe_repack,
+		"REPACK (CONCURRENTLY) is running, by the server",
+		"Wait for REPACK to finish, or cancel it with pg_cancel_backend()."},
 	[REASON_WAIT] = {
 		"wait", TURNS_ON_NEVER, KEEPS_ON_UNLESS_FORCED, describe_wait}};
 /* clang-format on */
@@ -240,6 +259,16 @@ add_reason(List *reasons, const ToggleReason *reason)
 	return reasons;
 }
 
+/* The session that a worker works for or, once that is gone, the worker */
+static int
+leader_of(int pid)
+{
+	const PGPROC *worker = BackendPidGetProc(pid);
+	const PGPROC *leader = worker ? worker->lockGroupLeader : NULL;
+
+	return leader ? leader->pid : pid;
+}
+
 static List *
 add_slot(List *reasons, ReplicationSlot *slot)
 {
@@ -263,6 +292,13 @@ add_slot(List *reasons, ReplicationSlot *slot)
 						   !physical_slot_is_dead(slot) &&
 						   TransactionIdIsValid(slot->data.catalog_xmin);
 	SpinLockRelease(&slot->mutex);
+
+	/* From 19, the array has further entries that only REPACK uses. */
+	if (ReplicationSlotIndex(slot) >= max_replication_slots)
+	{
+		reason.kind = REASON_REPACK;
+		reason.pid = leader_of(reason.pid);
+	}
 
 	/* It must turn nothing on, as new_slots/ may be about to refuse it. */
 	if (unfinished && !toggle_is_on())
@@ -318,13 +354,53 @@ toggle_reasons(List *requests)
 	return reasons;
 }
 
+static bool
+has_physical_slot(void)
+{
+	bool found = false;
+
+	LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
+	for (int i = 0; i < max_replication_slots; i++)
+	{
+		const ReplicationSlot *slot =
+			&ReplicationSlotCtl->replication_slots[i];
+
+		found |= slot->in_use && SlotIsPhysical(slot) &&
+				 slot->data.persistency == RS_PERSISTENT;
+	}
+	LWLockRelease(ReplicationSlotControlLock);
+	return found;
+}
+
+/*
+ * When the wait for standbys ends, or 0 if there is none.  A server that was a
+ * standby itself does not even know whether others will follow it.
+ */
+static TimestampTz
+standby_wait_ends(void)
+{
+	uint64 unset = 0;
+	TimestampTz now;
+	TimestampTz ends;
+
+	if (RecoveryInProgress() || !toggle_is_on_since_recovery())
+		return 0;
+
+	now = GetCurrentTimestamp();
+	(void) pg_atomic_compare_exchange_u64(standby_deadline, &unset,
+										  now + STANDBY_WAIT_USECS);
+	ends = pg_atomic_read_u64(standby_deadline);
+	return now < ends && (toggle_was_standby() || has_physical_slot()) ? ends :
+																		 0;
+}
+
 /* All reasons or, if there is none, the wait for standbys. */
 List *
 toggle_reasons_to_show(void)
 {
 	List *reasons = toggle_reasons(toggle_read_requests());
 	ToggleReason wait = {.kind = REASON_WAIT,
-						 .expires_at = toggle_standby_wait_ends()};
+						 .expires_at = standby_wait_ends()};
 
 	if (reasons == NIL && wait.expires_at != 0)
 		return add_reason(NIL, &wait);
@@ -346,24 +422,6 @@ toggle_valid_slot_names(void)
 			names = lappend(names, NameStr(reason->name));
 	}
 	return names;
-}
-
-Demand
-toggle_demand_of(List *reasons)
-{
-	Demand demand = DEMAND_LOCAL;
-	ListCell *cell;
-
-	foreach(cell, reasons)
-	{
-		ToggleReasonKind kind = ((const ToggleReason *) lfirst(cell))->kind;
-
-		if (kind == REASON_REQUEST)
-			return DEMAND_REQUEST;
-		if (kind == REASON_STANDBY)
-			demand = DEMAND_STANDBY;
-	}
-	return demand;
 }
 
 /* Takes those that yield to force out of the list. */
@@ -396,7 +454,7 @@ toggle_restart_off_delay(void)
 bool
 toggle_off_is_due(List *reasons)
 {
-	bool waits_for_standbys = toggle_standby_wait_ends() != 0;
+	bool waits_for_standbys = standby_wait_ends() != 0;
 	uint64 since = 0;
 	TimestampTz now;
 

@@ -88,8 +88,8 @@ level_may_be_wrong(void)
 		return true;
 
 	reasons = toggle_reasons(requests);
-	return (toggle_keeps_on() && toggle_off_is_due(reasons)) ||
-		   (reasons != NIL && !toggle_meets_demand(toggle_demand_of(reasons)));
+	return (toggle_can_turn_off() && toggle_off_is_due(reasons)) ||
+		   (reasons != NIL && !toggle_is_on());
 }
 
 /* Call before a commit, in any process.  Never fails its transaction. */

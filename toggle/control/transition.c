@@ -15,8 +15,8 @@
  * itself.
  *
  * The requests change first but commit last.  A refusal or an interrupt thus
- * changes nothing.  A crash leaves the old requests and, as always after a
- * crash, the level "logical".  An error needs no clean-up: it leaves holds
+ * changes nothing.  A crash leaves the old requests, and the level is settled
+ * for them after recovery.  An error needs no clean-up: it leaves holds
  * disallowed, so the next commit has the level settled.
  *
  *-------------------------------------------------------------------------
@@ -291,11 +291,11 @@ is_unneeded(void *arg)
 
 /* Returns what keeps decoding on afterwards. */
 static List *
-change_level(ToggleTask *task, List *requests, bool known, bool may_go_down)
+change_level(ToggleTask *task, List *requests, bool may_go_down)
 {
 	OffCheck check = {requests, task->kind == TASK_FORCE_DISABLE};
 
-	if (may_go_down && toggle_is_on())
+	if (may_go_down && toggle_can_turn_off())
 		task->level_changed_at = toggle_turn_off(is_unneeded, &check);
 	else
 		check.reasons = toggle_reasons(requests);
@@ -305,9 +305,7 @@ change_level(ToggleTask *task, List *requests, bool known, bool may_go_down)
 	if (check.reasons != NIL || task->kind == TASK_TURN_ON)
 	{
 		toggle_restart_off_delay();
-		task->level_changed_at =
-			toggle_turn_on(Max(toggle_demand_of(check.reasons),
-							   known ? DEMAND_LOCAL : DEMAND_STANDBY));
+		task->level_changed_at = toggle_turn_on();
 	}
 	return check.reasons;
 }
@@ -376,7 +374,7 @@ perform(ToggleTask *task, bool commit)
 
 	/* Any ereport() or commit callback would otherwise act on a SIGTERM. */
 	HOLD_INTERRUPTS();
-	reasons = change_level(task, requests, known, may_go_down);
+	reasons = change_level(task, requests, may_go_down);
 	if (commit)
 		CommitTransactionCommand();
 	if (!toggle_request_is_uncommitted())

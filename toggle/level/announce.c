@@ -69,19 +69,13 @@ announce(WalLevel level)
 }
 
 bool
-toggle_keeps_on(void)
-{
-	return toggle_is_on();
-}
-
-bool
-toggle_meets_demand(Demand demand)
+toggle_can_turn_off(void)
 {
 	return toggle_is_on();
 }
 
 XLogRecPtr
-toggle_turn_on(Demand demand)
+toggle_turn_on(void)
 {
 	if (toggle_is_on())
 		return InvalidXLogRecPtr;

@@ -13,9 +13,6 @@
  * older than the slot, as after a restart of the standby.  So we wrap the
  * resource manager that owns those records.
  *
- * The reverse also starts here: a server that has just left recovery has heard
- * from none of its standbys, and gives them time to report their slots.
- *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -25,7 +22,6 @@
 #include "access/xlog_internal.h"
 #include "access/xlogrecovery.h"
 #include "miscadmin.h"
-#include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
 #include "compat.h"
@@ -33,21 +29,13 @@
 
 #define SIGNAL_INTERVAL_MS 1000
 
-/* Long enough for a switchover to point the standbys at their new primary. */
-#define STANDBY_WAIT_USECS (5 * USECS_PER_MINUTE)
-
-/* In standby_wait_ends, until the first look after recovery starts the wait */
-#define STANDBY_WAIT_IS_DUE PG_UINT64_MAX
-
-/* What kind of start this was.  The postmaster sets these once. */
+/* What kind of start this was.  Only the last field ever changes. */
 static struct
 {
 	bool was_standby;
 	bool has_foreign_wal; /* started as or from a standby, or from a backup? */
+	volatile bool on_since_recovery;
 } * start;
-
-/* Until when standbys may report their slots, or 0 */
-static pg_atomic_uint64 *standby_wait_ends;
 
 /* The slots that start before this are yet to be checked, or 0. */
 static pg_atomic_uint64 *unchecked_before;
@@ -61,48 +49,19 @@ static RmgrData core;
 void
 toggle_expect_standbys(bool expect)
 {
-	pg_atomic_write_u64(standby_wait_ends, expect ? STANDBY_WAIT_IS_DUE : 0);
+	start->on_since_recovery = expect;
 }
 
-static bool
-has_physical_slot(void)
+bool
+toggle_is_on_since_recovery(void)
 {
-	bool found = false;
-
-	LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
-	for (int i = 0; i < max_replication_slots; i++)
-	{
-		const ReplicationSlot *slot =
-			&ReplicationSlotCtl->replication_slots[i];
-
-		found |= slot->in_use && SlotIsPhysical(slot) &&
-				 slot->data.persistency == RS_PERSISTENT;
-	}
-	LWLockRelease(ReplicationSlotControlLock);
-	return found;
+	return start->on_since_recovery;
 }
 
-/*
- * When the wait for standbys ends, or 0 if there is none.  A server that has
- * just left recovery has heard from no standby yet.  If it was one itself, it
- * does not even know whether others will follow it.
- */
-TimestampTz
-toggle_standby_wait_ends(void)
+bool
+toggle_was_standby(void)
 {
-	uint64 due = STANDBY_WAIT_IS_DUE;
-	TimestampTz now;
-	TimestampTz ends;
-
-	if (pg_atomic_read_u64(standby_wait_ends) == 0 || RecoveryInProgress())
-		return 0;
-
-	now = GetCurrentTimestamp();
-	(void) pg_atomic_compare_exchange_u64(standby_wait_ends, &due,
-										  now + STANDBY_WAIT_USECS);
-	ends = pg_atomic_read_u64(standby_wait_ends);
-	return now < ends && (start->was_standby || has_physical_slot()) ? ends :
-																	   0;
+	return start->was_standby;
 }
 
 int
@@ -336,8 +295,6 @@ toggle_stop_at_announcement(XLogReaderState *record)
 void
 toggle_recovery_init(void)
 {
-	toggle_define_shared_u64("logical_toggle standby wait",
-							 &standby_wait_ends);
 	toggle_define_shared_u64("logical_toggle unchecked slots",
 							 &unchecked_before);
 	toggle_define_shared("logical_toggle start", &start, sizeof(*start), 0,
