@@ -11,6 +11,7 @@ plan skip_all => 'before PostgreSQL 19, see 006, 007 and 033'
 
 my $one = ToggleNode->primary('one', conf => q{
 autovacuum = off
+restart_after_crash = on
 wal_keep_size = 1GB
 hot_standby_feedback = on
 wal_receiver_status_interval = 1
@@ -18,7 +19,7 @@ wal_retrieve_retry_interval = 50ms});
 my ($two, $reader) = map { $one->standby($_) } qw(two reader);
 my $id = 0;
 
-sub reasons { return $_[0]->sql(q{SELECT string_agg(kind, ' ') FROM logical_toggle_reasons}); }
+sub reasons { return $_[0]->sql(q{SELECT string_agg(DISTINCT kind, ' ') FROM logical_toggle_reasons}); }
 
 # A moment off would have invalidated the reader's slot.  The checkpointer
 # would go off between two checkpoints at the latest.
@@ -57,6 +58,9 @@ sub promote_in_place_of
 	return;
 }
 
+# This one starts while decoding is off, and outlives a promotion.
+my $veteran = $two->session;
+
 # The standby's last restartpoint is before decoding went off and on.
 $one->enable;
 $one->disable;
@@ -92,8 +96,9 @@ $one->restart;
 delivers($one, 'so does a change of wal_level and back');
 
 promote_in_place_of($two, $one);
+is(reasons($two), 'request', 'the request reaches a promoted standby');
+is($veteran->sql('SHOW effective_wal_level'), 'logical', 'and its oldest session');
 attach($_, $two) for $one, $reader;
-is(reasons($two) =~ s/ standby//r, 'request', 'the request reaches a promoted standby');
 delivers($two, 'and holds across the switchover');
 
 promote_in_place_of($one, $two);

@@ -47,11 +47,12 @@ sub delivers
 	return is(eval { $reader->changes('s') } // $@, "+$id", $name);
 }
 
-# Patroni reads the slots again whenever its configuration changes.
+# Patroni reads the slots again after a restart.
 $one->sql("SELECT pg_create_logical_replication_slot('unknown', 'pgoutput')");
-$one->configure(work_mem => '5MB');
+$one->command(POST => '/restart', {});
+$one->wait_for_role('primary');
 $one->wait_until("SELECT count(*) = 0 FROM pg_replication_slots WHERE slot_type = 'logical'");
-delivers($one, 'decoding stays on when Patroni drops the last logical slot');
+delivers($one, 'decoding stays on when Patroni restarts it and drops the last slot');
 
 $one->switch_over_to($two);
 $reader->wait_for_role('replica');
@@ -59,9 +60,6 @@ delivers($two, 'and across a switchover');
 $two->switch_over_to($one);
 $reader->wait_for_role('replica');
 delivers($one, 'and back');
-$one->command(POST => '/restart', {});
-$one->wait_for_role('primary');
-delivers($one, 'and a restart');
 
 $reader->drop_slot('s');
 $one->wait_until('SELECT kind FROM logical_toggle_reasons', 'request');

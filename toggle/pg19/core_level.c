@@ -53,7 +53,11 @@ static int configured_level;
 
 static RmgrData core;
 
-/* In the process that runs recovery: have it end with decoding as it is. */
+/*
+ * In the process that runs recovery: have it end with decoding as it is.  This
+ * must never be what turns decoding on.  At "logical", core takes it that
+ * every process writes logical WAL already, and does not tell them to.
+ */
 static void
 keep_state_past_recovery(void)
 {
@@ -63,7 +67,7 @@ keep_state_past_recovery(void)
 
 /*
  * Runs before recovery.  If there is nothing to replay, recovery ends in the
- * state of the last checkpoint.  If we cannot read that, "on" loses nothing.
+ * state of the last checkpoint.
  */
 static void
 note_start(void)
@@ -71,14 +75,22 @@ note_start(void)
 	bool intact;
 	ControlFileData *file = get_controlfile(DataDir, &intact);
 
+	/* Core has just read the file, and found nothing wrong with it. */
+	if (!intact)
+		ereport(
+			FATAL, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("logical_toggle cannot run on this server"),
+			errdetail(
+				"The server's struct ControlFileData differs from the one that the library was built for."),
+			errhint("Build it with this server's pg_config."));
+
 	/* A standby whose signal file was removed is being promoted too. */
 	shared->was_standby = access(STANDBY_SIGNAL_FILE, F_OK) == 0 ||
 						  (access(RECOVERY_SIGNAL_FILE, F_OK) != 0 &&
 						   (file->state == DB_SHUTDOWNED_IN_RECOVERY ||
 							file->state == DB_IN_ARCHIVE_RECOVERY));
-	shared->on_since_recovery =
-		configured_level > WAL_LEVEL_MINIMAL &&
-		(!intact || file->checkPointCopy.logicalDecodingEnabled);
+	shared->on_since_recovery = configured_level > WAL_LEVEL_MINIMAL &&
+								file->checkPointCopy.logicalDecodingEnabled;
 	pfree(file);
 
 	/* In single-user mode, this process runs recovery itself. */
@@ -180,6 +192,9 @@ drop_placeholder(void)
 XLogRecPtr
 toggle_turn_on(void)
 {
+	/* The argument is for replay.  The betas have none, and ignore it. */
+	void (*enable)(XLogRecPtr) = (void (*)(XLogRecPtr)) EnableLogicalDecoding;
+
 	if (!shared->reached_startup || !shared->reached_checkpointer)
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -195,7 +210,7 @@ toggle_turn_on(void)
 
 	/* Core waits for every process to take an interrupt, ours too. */
 	RESUME_INTERRUPTS();
-	EnableLogicalDecoding();
+	enable(InvalidXLogRecPtr);
 	HOLD_INTERRUPTS();
 	return GetXLogInsertRecPtr();
 }
