@@ -52,6 +52,8 @@
 /* From a worker's exit until the postmaster has freed its slot, generously */
 #define SLOT_RELEASE_MS 20
 
+#define WORKER_NAME "logical_toggle worker"
+
 /* An error on its way from the worker to the caller. */
 typedef struct ToggleError
 {
@@ -501,8 +503,8 @@ static bool
 start_worker(const char *function, Oid database,
 			 BackgroundWorkerHandle **handle)
 {
-	BackgroundWorker worker = {.bgw_name = "logical_toggle worker",
-							   .bgw_type = "logical_toggle worker",
+	BackgroundWorker worker = {.bgw_name = WORKER_NAME,
+							   .bgw_type = WORKER_NAME,
 							   .bgw_flags =
 								   BGWORKER_SHMEM_ACCESS |
 								   BGWORKER_BACKEND_DATABASE_CONNECTION,
@@ -558,8 +560,7 @@ report_worker_failure(void)
 	ereport(ERROR, errcode(error->sqlerrcode),
 			errmsg_internal("%s", error->message),
 			error->detail[0] ? errdetail_internal("%s", error->detail) : 0,
-			hint[0] ? errhint("%s", hint) : 0,
-			errcontext("logical_toggle worker"));
+			hint[0] ? errhint("%s", hint) : 0, errcontext(WORKER_NAME));
 }
 
 /*
@@ -602,9 +603,14 @@ start_task_worker(Oid database)
 
 	while (!start_worker("logical_toggle_task_main", database, &worker))
 	{
+		const char *type;
+
 		if (shared->last_worker == 0)
 			return NULL;
-		if (GetBackgroundWorkerTypeByPid(shared->last_worker) == NULL &&
+
+		/* Another worker may have that PID by now. */
+		type = GetBackgroundWorkerTypeByPid(shared->last_worker);
+		if ((type == NULL || strcmp(type, WORKER_NAME) != 0) &&
 			++polls > SLOT_RELEASE_MS)
 			shared->last_worker = 0;
 
