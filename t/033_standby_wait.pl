@@ -83,6 +83,10 @@ $heir->wait_until(q{SELECT status = 'streaming' FROM pg_stat_wal_receiver});
 $_->stop for $sibling, $old;
 $heir->promote;
 is_waiting($heir, 'a promoted server waits, though it has no physical slot yet');
+$heir->crash;
+is_waiting($heir, 'also after a crash');
+$heir->restart;
+is_waiting($heir, 'or a restart');
 $heir->sql('INSERT INTO t VALUES (1)');
 
 for my $node (@followers)
@@ -110,5 +114,10 @@ SKIP:
 }
 $old->promote;
 is($old->changes('s'), '+1 +2', "nor has the demoted primary's");
+
+$old->sql('SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots');
+utime 0, time - 6 * 60, glob $old->data_dir . '/pg_wal/*.history';
+crash_while_on();
+is($old->settled_level, 'replica', 'a promotion of long ago is no reason to wait');
 
 done_testing();

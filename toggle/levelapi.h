@@ -62,8 +62,8 @@ extern XLogRecPtr toggle_turn_off(bool (*is_unneeded)(void *arg), void *arg);
 /* Was decoding on when recovery ended, and has it been ever since? */
 extern bool toggle_is_on_since_recovery(void);
 
-/* Did the server start as a standby, or from a standby's files? */
-extern bool toggle_was_standby(void);
+/* Did the server start as a standby, or within minutes of its promotion? */
+extern bool toggle_is_newly_promoted(void);
 
 extern ToggleStats toggle_stats(void);
 

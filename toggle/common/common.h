@@ -8,6 +8,7 @@
 #ifndef TOGGLE_COMMON_H
 #define TOGGLE_COMMON_H
 
+#include "catalog/pg_control.h"
 #include "replication/slot.h"
 #include "storage/lwlock.h"
 #include "storage/proc.h"
@@ -18,6 +19,9 @@
  * one zero byte, as no record may be empty.
  */
 #define XLOG_SPARING_MARKER 0xC0
+
+/* Long enough for a switchover to point the standbys at their new primary. */
+#define STANDBY_WAIT_SECS (5 * SECS_PER_MINUTE)
 
 /* Below MaxBackends in any process that has transactions */
 #define my_backend_number() (MyProc - ProcGlobal->allProcs)
@@ -52,6 +56,11 @@ extern const char *toggle_level_name(int level);
 extern bool toggle_slot_needs_decoding(ReplicationSlot *slot);
 extern bool toggle_slots_need_decoding(void);
 extern bool toggle_find_slot_of_other_plugin(NameData *name);
+
+/* start.c */
+extern bool toggle_starts_from_backup(void);
+extern bool toggle_starts_as_standby(const ControlFileData *file);
+extern bool toggle_starts_newly_promoted(const ControlFileData *file);
 
 /* subxact.c */
 extern void toggle_run_in_subtransaction(void (*work)(void));

@@ -23,9 +23,6 @@
 #include "compat.h"
 #include "toggle/control/internal.h"
 
-/* Long enough for a switchover to point the standbys at their new primary. */
-#define STANDBY_WAIT_USECS (5 * USECS_PER_MINUTE)
-
 typedef struct ReasonClass
 {
 	const char *name; /* in the view */
@@ -373,8 +370,8 @@ has_physical_slot(void)
 }
 
 /*
- * When the wait for standbys ends, or 0 if there is none.  A server that was a
- * standby itself does not even know whether others will follow it.
+ * When the wait for standbys ends, or 0 if there is none.  A server that has
+ * just been promoted does not even know whether others will follow it.
  */
 static TimestampTz
 standby_wait_ends(void)
@@ -387,11 +384,12 @@ standby_wait_ends(void)
 		return 0;
 
 	now = GetCurrentTimestamp();
-	(void) pg_atomic_compare_exchange_u64(standby_deadline, &unset,
-										  now + STANDBY_WAIT_USECS);
+	(void) pg_atomic_compare_exchange_u64(
+		standby_deadline, &unset, now + STANDBY_WAIT_SECS * USECS_PER_SEC);
 	ends = pg_atomic_read_u64(standby_deadline);
-	return now < ends && (toggle_was_standby() || has_physical_slot()) ? ends :
-																		 0;
+	if (now < ends && (toggle_is_newly_promoted() || has_physical_slot()))
+		return ends;
+	return 0;
 }
 
 /* All reasons or, if there is none, the wait for standbys. */

@@ -17,8 +17,6 @@
  */
 #include "postgres.h"
 
-#include <unistd.h>
-
 #include "access/xlog_internal.h"
 #include "access/xlogrecovery.h"
 #include "miscadmin.h"
@@ -32,7 +30,7 @@
 /* What kind of start this was.  Only the last field ever changes. */
 static struct
 {
-	bool was_standby;
+	bool newly_promoted;
 	bool has_foreign_wal; /* started as or from a standby, or from a backup? */
 	volatile bool on_since_recovery;
 } * start;
@@ -59,9 +57,9 @@ toggle_is_on_since_recovery(void)
 }
 
 bool
-toggle_was_standby(void)
+toggle_is_newly_promoted(void)
 {
-	return start->was_standby;
+	return start->newly_promoted;
 }
 
 int
@@ -232,17 +230,11 @@ toggle_check_slots_after_start(void)
 static void
 note_start(void)
 {
-	const ControlFileData *file;
-	bool restores;
+	const ControlFileData *file = toggle_control_file;
 
-	/* A standby whose signal file was removed has replayed such WAL too. */
-	file = toggle_control_file;
-	restores = access(RECOVERY_SIGNAL_FILE, F_OK) == 0;
-	start->was_standby =
-		access(STANDBY_SIGNAL_FILE, F_OK) == 0 ||
-		(!restores && (file->state == DB_SHUTDOWNED_IN_RECOVERY ||
-					   file->state == DB_IN_ARCHIVE_RECOVERY));
-	start->has_foreign_wal = start->was_standby || restores;
+	start->newly_promoted = toggle_starts_newly_promoted(file);
+	start->has_foreign_wal =
+		toggle_starts_as_standby(file) || toggle_starts_from_backup();
 	toggle_expect_standbys(toggle_is_on());
 
 	/* With nothing to replay, the checkpoint is the last record. */

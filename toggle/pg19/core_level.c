@@ -21,8 +21,6 @@
  */
 #include "postgres.h"
 
-#include <unistd.h>
-
 #include "access/xlog_internal.h"
 #include "catalog/pg_control.h"
 #include "common/controldata_utils.h"
@@ -40,7 +38,7 @@
 
 static struct
 {
-	bool was_standby;
+	bool newly_promoted;
 	volatile bool on_since_recovery;
 
 	/* Each is set by that process, as it starts. */
@@ -84,11 +82,7 @@ note_start(void)
 				"The server's struct ControlFileData differs from the one that the library was built for."),
 			errhint("Build it with this server's pg_config."));
 
-	/* A standby whose signal file was removed is being promoted too. */
-	shared->was_standby = access(STANDBY_SIGNAL_FILE, F_OK) == 0 ||
-						  (access(RECOVERY_SIGNAL_FILE, F_OK) != 0 &&
-						   (file->state == DB_SHUTDOWNED_IN_RECOVERY ||
-							file->state == DB_IN_ARCHIVE_RECOVERY));
+	shared->newly_promoted = toggle_starts_newly_promoted(file);
 	shared->on_since_recovery = configured_level > WAL_LEVEL_MINIMAL &&
 								file->checkPointCopy.logicalDecodingEnabled;
 	pfree(file);
@@ -230,8 +224,7 @@ toggle_turn_off(bool (*is_unneeded)(void *arg), void *arg)
 	{
 		bool was_on = toggle_is_on();
 
-		/* This does nothing if a slot has appeared, which we go back to name.
-		 */
+		/* If a slot has appeared, this does nothing, and we go round. */
 		DisableLogicalDecoding();
 		if (!toggle_is_on())
 		{
@@ -268,9 +261,9 @@ toggle_is_on_since_recovery(void)
 }
 
 bool
-toggle_was_standby(void)
+toggle_is_newly_promoted(void)
 {
-	return shared->was_standby;
+	return shared->newly_promoted;
 }
 
 /* Core does not tell us when a slot turns it on, so any count would be wrong.
