@@ -9,7 +9,7 @@ PG_CONFIG ?= pg_config
 PG_MAJOR := $(shell $(PG_CONFIG) --version | sed 's/[^0-9]*\([0-9]*\).*/\1/')
 
 # From 19 core switches the level, and toggle/pg19 stands in for much of ours.
-FOLDERS = decoder upgrade/server $(addprefix toggle/,common control read)
+FOLDERS = decoder upgrade/server $(addprefix toggle/,common control fast read)
 ifneq (,$(filter 15 16 17 18,$(PG_MAJOR)))
 FOLDERS += $(addprefix toggle/,level write published_only check new_slots)
 else

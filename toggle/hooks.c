@@ -19,6 +19,7 @@
 #include "toggle/check/check.h"
 #include "toggle/common/common.h"
 #include "toggle/control/control.h"
+#include "toggle/fast/fast.h"
 #include "toggle/hooks.h"
 #include "toggle/level/level.h"
 #include "toggle/new_slots/new_slots.h"
@@ -106,11 +107,30 @@ at_subtransaction_event(SubXactEvent event, SubTransactionId id,
 		toggle_forget_uncommitted_request(id);
 }
 
-#if !CORE_SWITCHES_LEVEL
+/* What each built-in resource manager had before us, which may be NULL */
+static DecodeFunction next_decode[RM_MAX_BUILTIN_ID + 1];
+
+/* Decode a record that has passed our checks. */
+static void
+decode_record(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
+{
+	DecodeFunction next = next_decode[XLogRecGetRmid(buf->record)];
+
+	if (next == NULL)
+		ReorderBufferProcessXid(ctx->reorder, XLogRecGetXid(buf->record),
+								buf->origptr);
+	else
+		next(ctx, buf);
+}
+
+#if CORE_SWITCHES_LEVEL
+
+#define check_and_decode decode_record
+
+#else
 
 static object_access_hook_type next_object_access;
 static GucStringCheckHook core_check_encoding;
-static DecodeFunction core_decode[RM_MAX_BUILTIN_ID + 1];
 
 static void
 object_access(ObjectAccessType access, Oid catalog, Oid object, int sub_id,
@@ -143,7 +163,7 @@ at_reload(char **encoding, void **extra, GucSource source)
 }
 
 static void
-decode(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
+check_and_decode(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
 {
 	RmgrId rmgr = XLogRecGetRmid(buf->record);
 	bool is_new = (rmgr == RM_XLOG_ID || rmgr == RM_STANDBY_ID) &&
@@ -153,7 +173,11 @@ decode(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
 		return;
 	if (rmgr == RM_XLOG_ID)
 		toggle_stop_at_announcement(buf->record);
-	toggle_check_record(ctx, buf, core_decode[rmgr]);
+	if (rmgr == RM_XLOG_ID || rmgr == RM_XACT_ID || rmgr == RM_STANDBY_ID ||
+		rmgr == RM_HEAP_ID || rmgr == RM_HEAP2_ID)
+		toggle_check_record(ctx, buf, decode_record);
+	else
+		decode_record(ctx, buf);
 	if (is_new)
 		toggle_report_new_slot(ctx);
 }
@@ -161,8 +185,6 @@ decode(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
 static void
 own_level(void)
 {
-	static const RmgrId checked[] = {RM_XLOG_ID, RM_XACT_ID, RM_STANDBY_ID,
-									 RM_HEAP_ID, RM_HEAP2_ID};
 	struct config_string *encoding =
 		(struct config_string *) find_setting("client_encoding");
 
@@ -173,14 +195,32 @@ own_level(void)
 	object_access_hook = object_access;
 	core_check_encoding = encoding->check_hook;
 	encoding->check_hook = at_reload;
-	for (int i = 0; i < lengthof(checked); i++)
-	{
-		core_decode[checked[i]] = RmgrTable[checked[i]].rm_decode;
-		RmgrTable[checked[i]].rm_decode = decode;
-	}
 }
 
 #endif
+
+static void
+decode(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
+{
+	/* A library that has wrapped us may still need this record afterwards. */
+	bool outermost =
+		RmgrTable[XLogRecGetRmid(buf->record)].rm_decode == decode;
+
+	toggle_batch_output(ctx);
+	check_and_decode(ctx, buf);
+	if (outermost)
+		toggle_drain_page(ctx);
+}
+
+static void
+wrap_decoding(void)
+{
+	for (int rmgr = 0; rmgr <= RM_MAX_BUILTIN_ID; rmgr++)
+	{
+		next_decode[rmgr] = RmgrTable[rmgr].rm_decode;
+		RmgrTable[rmgr].rm_decode = decode;
+	}
+}
 
 void
 toggle_init(void)
@@ -194,7 +234,10 @@ toggle_init(void)
 	toggle_control_init();
 	MarkGUCPrefixReserved("logical_toggle");
 	if (can_toggle)
+	{
 		IF_WE_OWN_LEVEL(own_level());
+		wrap_decoding();
+	}
 
 	next_shmem_request = shmem_request_hook;
 	shmem_request_hook = shmem_request;

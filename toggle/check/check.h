@@ -10,10 +10,7 @@
 #ifndef TOGGLE_CHECK_H
 #define TOGGLE_CHECK_H
 
-#include "replication/decode.h"
-
-typedef void (*DecodeFunction)(LogicalDecodingContext *ctx,
-							   XLogRecordBuffer *buf);
+#include "toggle/read/read.h"
 
 extern void toggle_check_record(LogicalDecodingContext *ctx,
 								XLogRecordBuffer *buf,

@@ -47,6 +47,7 @@ extern void toggle_attach_shmem(void);
 
 /* settings.c */
 extern bool toggle_auto_enable;
+extern bool toggle_fast_decoding;
 extern int toggle_off_delay;
 extern bool toggle_published_only;
 extern void toggle_define_settings(void);

@@ -13,6 +13,7 @@
 #include "toggle/common/common.h"
 
 bool toggle_auto_enable = false;
+bool toggle_fast_decoding = true;
 int toggle_off_delay = 0;
 bool toggle_published_only = false;
 
@@ -23,6 +24,10 @@ toggle_define_settings(void)
 		"logical_toggle.auto_enable",
 		"Turns logical decoding on when a logical slot is about to be created.",
 		NULL, &toggle_auto_enable, false, PGC_SIGHUP, 0, NULL, NULL, NULL);
+	DefineCustomBoolVariable(
+		"logical_toggle.fast_decoding",
+		"Makes logical decoding cheaper, under any output plugin.", NULL,
+		&toggle_fast_decoding, true, PGC_USERSET, 0, NULL, NULL, NULL);
 	DefineCustomIntVariable(
 		"logical_toggle.off_delay",
 		"Sets how long nothing must need logical decoding before it goes off by itself.",

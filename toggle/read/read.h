@@ -13,7 +13,12 @@
 
 #include "access/xlogreader.h"
 #include "nodes/pg_list.h"
+#include "replication/decode.h"
 #include "utils/hsearch.h"
+
+/* A resource manager's rm_decode */
+typedef void (*DecodeFunction)(LogicalDecodingContext *ctx,
+							   XLogRecordBuffer *buf);
 
 /* What a record shows */
 typedef enum Finding
