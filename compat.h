@@ -217,7 +217,47 @@ try_lock(const LOCKTAG *tag, LOCKMODE mode)
 #define function_aclcheck pg_proc_aclcheck
 #endif
 
-/* The rest is for the output plugin. */
+/* The file of a row's WAL record or ReorderBufferChange, and its table */
+#if PG_VERSION_NUM >= 160000
+#include "utils/relfilenumbermap.h"
+#define record_tablespace(record) (XLogRecGetBlock(record, 0)->rlocator.spcOid)
+#define change_locator(change) ((change)->data.tp.rlocator)
+#define change_tablespace(change) (change_locator(change).spcOid)
+#define change_database(change) (change_locator(change).dbOid)
+#define change_file(change) (change_locator(change).relNumber)
+#define table_of_file RelidByRelfilenumber
+#define FILE_NUMBER_WORD "filenumber"
+#else
+#include "utils/relfilenodemap.h"
+#define record_tablespace(record) (XLogRecGetBlock(record, 0)->rnode.spcNode)
+#define change_locator(change) ((change)->data.tp.relnode)
+#define change_tablespace(change) (change_locator(change).spcNode)
+#define change_database(change) (change_locator(change).dbNode)
+#define change_file(change) (change_locator(change).relNode)
+#define table_of_file RelidByRelfilenode
+#define FILE_NUMBER_WORD "filenode"
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define change_path(change)                                                   \
+	relpathperm(change_locator(change), MAIN_FORKNUM).str
+#else
+#define change_path(change) relpathperm(change_locator(change), MAIN_FORKNUM)
+#define ReorderBufferAllocChange ReorderBufferGetChange
+#endif
+
+/* On 15 this is left to the plugin. */
+#if PG_VERSION_NUM >= 160000
+#define report_replay_progress(reorder, txn, lsn)                             \
+	(reorder)->update_progress_txn(reorder, txn, lsn)
+#else
+#define report_replay_progress(reorder, txn, lsn) ((void) 0)
+#endif
+
+/* Out of memory, does core discard a transaction that it finds aborted? */
+#define EVICTION_DISCARDS_ABORTED (PG_VERSION_NUM >= 180000)
+
+/* The rest is mostly for the output plugin. */
 
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
@@ -239,8 +279,10 @@ typedef uint32 bits32;
 
 /* The old or new tuple of a ReorderBufferChange, or NULL */
 #if PG_VERSION_NUM >= 170000
+#define StoredTuple HeapTuple
 #define ChangeTuple(stored) (stored)
 #else
+#define StoredTuple ReorderBufferTupleBuf *
 #define ChangeTuple(stored) ((stored) ? &(stored)->tuple : NULL)
 #endif
 

@@ -119,7 +119,7 @@ decode_record(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
 	if (next == NULL)
 		ReorderBufferProcessXid(ctx->reorder, XLogRecGetXid(buf->record),
 								buf->origptr);
-	else
+	else if (!toggle_pack_record(ctx, buf, next))
 		next(ctx, buf);
 }
 

@@ -12,7 +12,25 @@
 #ifndef TOGGLE_FAST_H
 #define TOGGLE_FAST_H
 
-#include "replication/decode.h"
+#include "toggle/read/read.h"
+
+/* Returns NULL if the reorder buffer does not know this XID. */
+static inline ReorderBufferTXN *
+toggle_find_txn(ReorderBuffer *reorder, TransactionId xid)
+{
+	if (!TransactionIdIsValid(xid))
+		return NULL;
+
+	/* Core's lookup is private, but leaves its result in this cache. */
+	if (reorder->by_txn_last_xid != xid)
+		(void) ReorderBufferXidHasCatalogChanges(reorder, xid);
+	Assert(reorder->by_txn_last_xid == xid);
+	return reorder->by_txn_last_txn;
+}
+
+/* pack.c */
+extern bool toggle_pack_record(LogicalDecodingContext *ctx,
+							   XLogRecordBuffer *buf, DecodeFunction next);
 
 /* socket.c */
 extern void toggle_batch_output(LogicalDecodingContext *ctx);
