@@ -120,7 +120,10 @@ decode_record(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
 		ReorderBufferProcessXid(ctx->reorder, XLogRecGetXid(buf->record),
 								buf->origptr);
 	else if (!toggle_pack_record(ctx, buf, next))
+	{
+		toggle_disarm_invalidations(ctx, buf->record);
 		next(ctx, buf);
+	}
 }
 
 #if CORE_SWITCHES_LEVEL

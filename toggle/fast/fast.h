@@ -28,6 +28,10 @@ toggle_find_txn(ReorderBuffer *reorder, TransactionId xid)
 	return reorder->by_txn_last_txn;
 }
 
+/* invalidations.c */
+extern void toggle_disarm_invalidations(LogicalDecodingContext *ctx,
+										XLogReaderState *record);
+
 /* pack.c */
 extern bool toggle_pack_record(LogicalDecodingContext *ctx,
 							   XLogRecordBuffer *buf, DecodeFunction next);
