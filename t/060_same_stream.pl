@@ -174,6 +174,14 @@ sub check_seed
 	return;
 }
 
+# Of the seeds that are not written twice
+sub spilled_bytes
+{
+	return $_[0]->sql(
+		q{SELECT coalesce(sum(spill_bytes), 0) FROM pg_stat_replication_slots
+		JOIN pg_replication_slots USING (slot_name) WHERE database = 'whole'});
+}
+
 # Name the seed if the test itself dies.
 sub for_seed
 {
@@ -196,6 +204,7 @@ for (my $from = $first_seed; $from <= $last_seed; $from += $batch_size)
 	clone();
 	for_seed($_->{seed}, \&check_seed, $_) for @cases;
 	$seen{spilled} += $stock->sql('SELECT sum(spill_txns) FROM pg_stat_replication_slots');
+	$seen{packed} += spilled_bytes($ours) < spilled_bytes($stock);
 	$stock->stop('immediate');
 	last if $from + $batch_size > $last_seed;
 
@@ -210,6 +219,7 @@ unless (defined $ENV{TEST_SEED} || defined $ENV{TEST_SEEDS})
 {
 	is(join(' ', grep { !$seen{$_} } qw(B C I U D T R Y M O S E c A b P K r p spilled)),
 		'', 'pgoutput has sent every kind of message, and transactions have spilled');
+	ok($seen{packed}, 'rows have been packed');
 	ok($seen{spared}, 'rows have been spared') if $can_spare;
 }
 

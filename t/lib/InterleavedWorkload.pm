@@ -126,18 +126,14 @@ sub run
 {
 	my ($self, $name, $sql, $data) = @_;
 	my $step = $self->execute($name, $sql, $data);
-	my $levels = $self->{levels}{$name};
 
-	# Each level of a transaction is the list of its steps.
-	push @{ $levels->[-1] }, $step if $levels;
 	return 1 unless $step->{error};
 
-	$step->{undone} = 1;
-	$self->roll_back($name) if $levels;
+	$self->roll_back($name) if $self->depth($name);
 	return 0;
 }
 
-sub depth { return scalar @{ $_[0]->{levels}{ $_[1] } // [] }; }
+sub depth { return $_[0]->{levels}{ $_[1] } // 0; }
 
 # Begin a transaction, or a savepoint if one is open.
 sub begin
@@ -145,7 +141,7 @@ sub begin
 	my ($self, $name) = @_;
 
 	$self->execute($name, $self->depth($name) ? 'SAVEPOINT s' : 'BEGIN');
-	push @{ $self->{levels}{$name} }, [];
+	$self->{levels}{$name}++;
 	return;
 }
 
@@ -154,8 +150,7 @@ sub roll_back
 {
 	my ($self, $name) = @_;
 
-	$_->{undone} = 1 for @{ pop @{ $self->{levels}{$name} } };
-	delete $self->{levels}{$name} unless $self->depth($name);
+	delete $self->{levels}{$name} unless --$self->{levels}{$name};
 	$self->execute($name, $self->depth($name) ? 'ROLLBACK TO s; RELEASE s' : 'ROLLBACK');
 	return;
 }
@@ -163,9 +158,8 @@ sub roll_back
 sub release
 {
 	my ($self, $name) = @_;
-	my $steps = pop @{ $self->{levels}{$name} };
 
-	push @{ $self->{levels}{$name}[-1] }, @$steps;
+	$self->{levels}{$name}--;
 	$self->execute($name, 'RELEASE s');
 	return;
 }
@@ -181,15 +175,13 @@ sub commit
 sub prepare
 {
 	my ($self, $name) = @_;
-	my @steps = map { @$_ } @{ delete $self->{levels}{$name} // return };
+
+	delete $self->{levels}{$name} or return;
+
 	my $gid = 'g' . @{ $self->{steps} };
 
-	if ($self->execute($name, "PREPARE TRANSACTION '$gid'")->{error})
-	{
-		$_->{undone} = 1 for @steps;
-		return;
-	}
-	push @{ $self->{prepared} }, { gid => $gid, steps => \@steps };
+	push @{ $self->{prepared} }, $gid
+	  unless $self->execute($name, "PREPARE TRANSACTION '$gid'")->{error};
 	return;
 }
 
@@ -197,11 +189,10 @@ sub prepare
 sub resolve
 {
 	my ($self, $verb) = @_;
-	my $prepared = shift @{ $self->{prepared} } or return;
+	my $gid = shift @{ $self->{prepared} } or return;
 
 	$verb //= pick(qw(COMMIT COMMIT ROLLBACK));
-	$_->{undone} = 1 for $verb eq 'ROLLBACK' ? @{ $prepared->{steps} } : ();
-	$self->execute('main', "$verb PREPARED '$prepared->{gid}'");
+	$self->execute('main', "$verb PREPARED '$gid'");
 	return;
 }
 
@@ -587,15 +578,6 @@ sub tear_down
 
 # The LSN after this fraction of the steps, as a number.
 sub lsn_at { return $_[0]->{steps}[ $_[1] * $#{ $_[0]->{steps} } ]{to}; }
-
-# Was the work at this LSN rolled back?
-sub was_undone
-{
-	my ($self, $lsn) = @_;
-
-	$self->{undone} //= [ grep { $_->{undone} } @{ $self->{steps} } ];
-	return any { $lsn >= $_->{from} && $lsn < $_->{to} } @{ $self->{undone} };
-}
 
 sub was_rolled_back
 {

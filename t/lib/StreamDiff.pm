@@ -1,11 +1,11 @@
 # Compares what two runs of a SlotRead have returned.
 #
-# They must agree in every byte, unless the read streams.  Where blocks begin
-# and end is then the server's choice.  With it go which transactions are
-# streamed at all, what is sent of work that is later rolled back, and how often
-# a table is described.  Such streams must agree once they are assembled as a
-# subscriber would do it.  Beware that stock's rows can depend on the blocks: see
-# beyond_ddl().
+# They must agree in every byte, unless they have read twin workloads.  Twins
+# differ in their LSNs, and so in where streamed blocks end.  With that go which
+# transactions are streamed at all, what is sent of work that is later rolled
+# back, and how often a table is described.  Such streams must agree once they
+# are assembled as a subscriber would do it.  Beware that stock's rows can depend
+# on the blocks: see beyond_ddl().
 package StreamDiff;
 
 use strict;
@@ -55,7 +55,7 @@ sub deliver
 	return (@events, $end);
 }
 
-sub assemble_pgoutput
+sub assemble
 {
 	my ($messages, $workload) = @_;
 	my (%state, %open, $xid, $in_block, @events);
@@ -108,55 +108,6 @@ sub assemble_pgoutput
 		undef $xid;
 	}
 	return @events;
-}
-
-# Of a streamed change, test_decoding gives only the LSN and the top XID.  So
-# it takes the workload to tell which changes an abort has taken back.
-sub assemble_text
-{
-	my ($messages, $workload) = @_;
-	my (%open, $xid, @events);
-
-	for my $message (@$messages)
-	{
-		my ($lsn, $text) = unpack 'a8 x8 a*', $message;
-
-		if ($text =~ /^(?:BEGIN|opening a streamed block for transaction TXN) (\d+)/)
-		{
-			$xid = $1;
-		}
-		elsif ($text =~ /^(?:table |streaming |message: transactional: 1)/)
-		{
-			# A logical message has the LSN of its end.
-			my $within = unpack('Q>', $lsn) - ($text =~ /^(?:streaming )?message/ ? 1 : 0);
-
-			push @{ $open{$xid} }, event($lsn, 'change') unless $workload->was_undone($within);
-		}
-		elsif ($text =~ /^(?:COMMIT|committing streamed transaction TXN) (\d+)/)
-		{
-			my $changes = delete $open{$1};
-
-			push @events, @$changes, event($lsn, "COMMIT $1") if $changes;
-		}
-		elsif ($text =~ /^(?:PREPARE TRANSACTION|preparing streamed transaction TXN) (.*txid (\d+))/)
-		{
-			push @events, @{ delete $open{$2} // [] }, event($lsn, "PREPARE $1");
-		}
-		elsif ($text !~ /^(?:closing a|aborting) streamed/)
-		{
-			push @events, event($lsn, $text);
-		}
-	}
-	return @events;
-}
-
-sub assemble
-{
-	my ($read, $messages, $workload) = @_;
-
-	return $read->is_pgoutput
-	  ? assemble_pgoutput($messages, $workload)
-	  : assemble_text($messages, $workload);
 }
 
 # Once core has met an aborted savepoint in a block, it decodes the rest of that
@@ -227,6 +178,9 @@ sub difference
 		my @errors = map { $_->{error} || 'no error' } $ours, $stock;
 		my @gists = map { $twins ? s/(?<= )\d+//gr : $_ } @errors;
 
+		# Some minor releases crash on a Stream Abort that nobody has asked for.
+		last if WireClient::is_lost($errors[1]) && !$read->{streaming};
+
 		return "$where:\n   ours: $errors[0]\n  stock: $errors[1]" if $gists[0] ne $gists[1];
 
 		# A crash takes with it whatever was still buffered.
@@ -235,14 +189,14 @@ sub difference
 		my @streams = map { $_->{messages} } $ours, $stock;
 		my $found = first_difference("$where, message", @streams) or next;
 
-		if ($twins || $read->{streaming})
+		if ($twins)
 		{
-			@streams = map { [ assemble($read, $streams[$_], $sides[$_]{workload}) ] } 0, 1;
-			@streams = map { [ beyond_ddl(@$_) ] } @streams if $twins && $read->{streaming};
-			@streams = map { [ map { without_identity($_) } @$_ ] } @streams if $twins;
+			@streams = map { [ assemble($streams[$_], $sides[$_]{workload}) ] } 0, 1;
+			@streams = map { [ beyond_ddl(@$_) ] } @streams if $read->{streaming};
+			@streams = map { [ map { without_identity($_) } @$_ ] } @streams;
 			$found = first_difference("$where, assembled message", @streams);
 		}
-		elsif ($read->is_pgoutput)
+		elsif ($read->is_pgoutput && !$read->{streaming})
 		{
 			# Some minor releases send Stream Abort unasked, once memory runs out.
 			@streams = map { [ grep { !/^.{16}A/s } @$_ ] } @streams;

@@ -48,6 +48,13 @@ sub fill
 	return sysread $self->{socket}, $self->{input}, 1 << 18, length $self->{input};
 }
 
+sub has_input
+{
+	my ($self) = @_;
+
+	return length $self->{input} || IO::Select->new($self->{socket})->can_read(0);
+}
+
 # The type and body of the next message, or nothing at the end.
 sub get
 {
