@@ -16,6 +16,7 @@ use Bench::Throughput;
 use Bench::Timeline;
 use Bench::Upgrade;
 use Bench::Wal;
+use Bench::Walsender;
 
 my @parts = (
 	wal => \&Bench::Wal::run,
@@ -29,6 +30,11 @@ my @parts = (
 	decode => \&Bench::Decode::run,
 	'decode-memory' => \&Bench::DecodeMemory::peaks,
 	'decode-limit' => \&Bench::DecodeMemory::limit,
+	walsender => \&Bench::Walsender::backlog,
+	'walsender-large' => \&Bench::Walsender::large,
+	'walsender-calls' => \&Bench::Walsender::system_calls,
+	'walsender-network' => \&Bench::Walsender::network,
+	'walsender-live' => \&Bench::Walsender::caught_up,
 	published => \&Bench::Published::run,
 	upgrade => \&Bench::Upgrade::run);
 my %parts = @parts;
