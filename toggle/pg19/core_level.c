@@ -266,8 +266,7 @@ toggle_is_newly_promoted(void)
 	return shared->newly_promoted;
 }
 
-/* Core does not tell us when a slot turns it on, so any count would be wrong.
- */
+/* Core does not tell us when a slot turns it on, so we could not count. */
 ToggleStats
 toggle_stats(void)
 {

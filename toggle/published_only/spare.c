@@ -168,8 +168,7 @@ end_writer(void *arg)
 	open_writers--;
 }
 
-/* Call between ExecutorStart() and the first row of a statement that writes.
- */
+/* Call between ExecutorStart() and the first row that a statement writes. */
 void
 toggle_prepare_to_spare(EState *estate)
 {
