@@ -10,6 +10,7 @@ use ToggleNode;
 
 my $node = ToggleNode->primary('main', conf => "autovacuum = off\nsynchronous_commit = local");
 my $slots = 0;
+my $MUCH_WAL = q{INSERT INTO unpublished SELECT generate_series(1, 20000);};
 
 $node->enable;
 $node->sql(
@@ -85,7 +86,7 @@ sub commits_arrive_at_once
 		    'SELECT pg_switch_wal();'
 		  . join('', map { insert('a', $_, $_) } 1 .. 3)
 		  . insert('b', 4, 4)
-		  . "SELECT pg_logical_emit_message(true, '', repeat('x', $wal_behind))");
+		  . $wal_behind);
 
 	$consumer->read_to('C') for 1 .. 3;
 	is($consumer->rows, '1-3', $name);
@@ -97,13 +98,38 @@ sub commits_arrive_at_once
 
 my $consumer = caught_up();
 
-commits_arrive_at_once($consumer, 0, 'a caught-up consumer gets a commit before the next is decoded');
+commits_arrive_at_once($consumer, '', 'a caught-up consumer gets a commit before the next is decoded');
+{
+	my $locker = block_in($consumer,
+		"SELECT pg_switch_wal(); BEGIN; INSERT INTO unpublished2 VALUES (1);
+		SELECT pg_logical_emit_message(false, '', ''); COMMIT");
+
+	is(scalar $consumer->read_to('M'), 'M', 'and a message that is outside any transaction');
+	$locker->sql('COMMIT');
+}
+$consumer->disconnect;
+
+# One that is behind may wait for a batch, but not for rows that are passed over.
+$consumer = caught_up();
+{
+	my $locker = block_in($consumer,
+		    'BEGIN;'
+		  . insert('unpublished', 1, 200_000)
+		  . insert('b', 2, 2)
+		  . "PREPARE TRANSACTION 'long';"
+		  . insert('a', 1, 1)
+		  . "COMMIT PREPARED 'long'; $MUCH_WAL");
+
+	$consumer->read_to('C');
+	is($consumer->rows, 1, 'a commit is not held throughout a long transaction');
+	$locker->sql('COMMIT');
+}
 $consumer->disconnect;
 
 # Synchronous replication
 $node->set(synchronous_standby_names => 'waited_for');
 $consumer = caught_up(application_name => 'waited_for');
-commits_arrive_at_once($consumer, 1_000_000, 'so does a synchronous one that is behind');
+commits_arrive_at_once($consumer, $MUCH_WAL, 'so does a synchronous one that is behind');
 {
 	my $writer = $node->session;
 
@@ -139,10 +165,8 @@ $node->set(synchronous_standby_names => '');
 
 # Back-pressure
 $consumer = stalled(1);
-cmp_ok($node->sql('SELECT pg_current_wal_lsn() - sent_lsn FROM pg_stat_replication'),
-	'>', 0, 'a walsender waits in mid-transaction for a consumer that does not read');
 $consumer->read_to('T');
-is($consumer->rows, '1-20001', 'which then gets every row');
+is($consumer->rows, '1-20001', 'a consumer that has made its walsender wait gets every row');
 $consumer->disconnect;
 
 # A consumer may confirm the position in any keepalive.
@@ -178,7 +202,7 @@ for my $transactions (1, 4000)
 $consumer = stalled(1);
 $node->sql('SELECT pg_cancel_backend(' . $consumer->pid . ')');
 like($consumer->read_to('T'), qr/^57014/, 'a walsender can be cancelled in mid-transaction');
-like($consumer->rows, qr/^1-\d+$/, 'the rows before that are whole');
+like($consumer->rows, qr/^1-\d{1,4}$/, 'it had waited with the rest, and the rows before are whole');
 $consumer->results;
 is( $consumer->sql(
 		"SELECT count(*) FROM pg_logical_slot_peek_binary_changes('s$slots', NULL, NULL,

@@ -18,7 +18,8 @@ $node->sql(
 	q{CREATE TABLE a (id int PRIMARY KEY, note text); ALTER TABLE a ALTER note SET STORAGE EXTERNAL;
 	CREATE TABLE b (id int, note text); ALTER TABLE b REPLICA IDENTITY FULL;
 	CREATE TABLE unpublished (id int, note text);
-	CREATE PUBLICATION p FOR TABLE a, b; CREATE ROLE reader LOGIN REPLICATION});
+	CREATE PUBLICATION p FOR TABLE a, b; CREATE ROLE reader LOGIN REPLICATION;
+	SELECT pg_replication_origin_create('elsewhere')});
 
 sub start_over
 {
@@ -61,7 +62,10 @@ sub same_as_stock
 	{
 		for my $memory (qw(64kB 64MB))
 		{
-			$streams{$fast} .= peek(client($fast, $memory), $_) . "\n" for sort keys %OPTIONS;
+			my $client = client($fast, $memory);
+
+			$streams{$fast} .= peek($client, @$_) . "\n"
+			  for ['pgoutput'], ['test_decoding'], [ 'test_decoding', q{'only-local', 'on'} ];
 		}
 	}
 	return is($streams{on}, $streams{off}, $name);
@@ -127,9 +131,11 @@ start_over();
 	  "COPY a FROM STDIN;\n"
 	  . join('', map { "$_\t" . ($_ % 1400 ? 'short' : 'long' x 3000) . "\n" } 1001 .. 4000) . "\\.\n",
 	  'TRUNCATE b;' . insert('b', 1, 300) . 'ALTER TABLE b ALTER id TYPE bigint;' . insert('b', 1, 9),
+	  "SELECT pg_replication_origin_session_setup('elsewhere');" . insert('b', 10, 20),
+	  'SELECT pg_replication_origin_session_reset();' . insert('b', 21, 30),
 	  'COMMIT';
 }
-same_as_stock('packs keep their place among DDL, TOAST, upserts, savepoints, COPY and rewrites');
+same_as_stock('packs keep their place among DDL, TOAST, upserts, savepoints, COPY, rewrites and origins');
 
 # Messages that imitate a pack, down to the prefix that an earlier reader used
 start_over();

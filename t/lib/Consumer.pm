@@ -15,7 +15,8 @@ sub start
 	$self->{node} = $node;
 	$self->{pid} = $self->sql('SELECT pg_backend_pid()');
 	$self->put(
-		Q => "START_REPLICATION SLOT $slot LOGICAL 0/0 (proto_version '1', publication_names 'p')\0");
+		Q => "START_REPLICATION SLOT $slot LOGICAL 0/0"
+		  . " (proto_version '1', publication_names 'p', messages 'on')\0");
 	$self->get;
 	return $self;
 }

@@ -410,6 +410,18 @@ sub change_and_write
 	return;
 }
 
+# Each row must be described by the DDL just before it.
+sub alter_between_writes
+{
+	my ($self) = @_;
+	my $table = pick(@PLAIN);
+
+	$self->run('main', join ';',
+		map { ("ALTER TABLE $table $_", $self->insert($table, between(1, 2))) }
+		  'ADD passing int DEFAULT 1', 'RENAME passing TO passed', 'DROP passed');
+	return;
+}
+
 sub use_temporary_table
 {
 	my ($self) = @_;
@@ -499,6 +511,7 @@ my @MOVES = pairmap { ($b) x $a } (
 	50 => sub { $_[0]->try_to($_[1], $_[0]->small_write(pick(@WRITTEN))) },
 	8 => \&write_runs,
 	22 => \&change_and_write,
+	3 => \&alter_between_writes,
 	8 => sub { $_[0]->run('main', pick(\&identity_ddl, \&publication_ddl)->()) },
 	5 => sub { $_[0]->run('main', maintenance()) },
 	24 => \&begin,

@@ -84,7 +84,7 @@ sub start_server
 	capture(qw(make -s -C bench -f), capture(qw(pg_config --pgxs)),
 		'PGXS=' . capture(qw(pg_config --pgxs)),
 		qw(PROGRAM=consumer OBJS=consumer.o),
-		'PG_CPPFLAGS=-I$(libpq_srcdir)', 'PG_LIBS_INTERNAL=$(libpq_pgport)');
+		'PG_CPPFLAGS=-I$(libpq_srcdir)', 'LIBS=$(libpq_pgport)');
 
 	# Older minor releases refuse to start with this set.
 	$settings{output_plugin_libraries} = 'pgoutput, logical_toggle'
