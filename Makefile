@@ -3,7 +3,7 @@
 EXTENSION = logical_toggle
 MODULE_big = logical_toggle
 PGFILEDESC = "logical_toggle - switch logical decoding without a restart"
-DATA = logical_toggle--1.0.sql logical_toggle--1.0--1.1.sql
+DATA = logical_toggle--1.0.sql logical_toggle--1.0--1.1.sql logical_toggle--1.1--1.2.sql
 
 PG_CONFIG ?= pg_config
 PG_MAJOR := $(shell $(PG_CONFIG) --version | sed 's/[^0-9]*\([0-9]*\).*/\1/')

@@ -42,5 +42,7 @@ else
 }
 $new->sql('INSERT INTO t VALUES (2)');
 is($new->changes('s'), '+2', 'decoding goes on, with nothing lost or repeated');
+is($new->sql(q{SELECT state FROM logical_toggle_slots WHERE slot_name = 's'}),
+	'inactive', 'the view of slots has come along');
 
 done_testing();

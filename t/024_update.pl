@@ -1,4 +1,4 @@
-# The library under the SQL objects of 1.0, and the update from them.
+# The library under the SQL objects of 1.0 and 1.1, and the updates from them.
 use strict;
 use warnings FATAL => 'all';
 
@@ -43,7 +43,7 @@ $node->sql(
 	CREATE ROLE operator;
 	CREATE DATABASE fresh});
 $node->safe_psql('fresh', 'CREATE EXTENSION logical_toggle');
-is($node->safe_psql('fresh', $version), '1.1', 'a new installation is 1.1');
+is($node->safe_psql('fresh', $version), '1.2', 'a new installation is 1.2');
 
 store_old_request();
 $node->settles_at('logical', 'a request stored by 1.0 turns decoding on');
@@ -68,7 +68,7 @@ $node->sql(
 	"GRANT EXECUTE ON $functions TO operator;
 	CREATE VIEW dependent AS SELECT *, logical_toggle_slot_pending('s') FROM logical_toggle_status();
 	ALTER EXTENSION logical_toggle UPDATE");
-is($node->sql($version), '1.1', 'the update succeeds under a view of the old functions');
+is($node->sql($version), '1.2', 'the update succeeds under a view of the old functions');
 is( $node->sql('SELECT kind, name, requested_by, since, expires_at FROM logical_toggle_reasons'),
 	'request||||',
 	'the old request shows, by nobody and with no time');
@@ -82,6 +82,31 @@ like($node->error(q{SET ROLE operator; SELECT logical_toggle_enable('team')}),
 $node->sql("REVOKE EXECUTE ON $functions FROM operator");
 like(objects('postgres'), qr/^view logical_toggle_stats/m, 'the update adds objects');
 is(objects('postgres'), objects('fresh'), 'the same as a new installation has');
+
+$node->sql(
+	q{DROP EXTENSION logical_toggle CASCADE;
+	CREATE EXTENSION logical_toggle VERSION '1.1';
+	CREATE VIEW dependent AS TABLE logical_toggle_reasons;
+	SELECT logical_toggle_enable('team')});
+$node->create_slot('s');
+my $named = 'SELECT kind, name FROM dependent WHERE name IS NOT NULL ORDER BY 1';
+is($node->sql($named), "request|team\nslot|s", "1.1's requests and view work");
+$node->sql('ALTER EXTENSION logical_toggle UPDATE');
+is($node->sql($named), "request|team\nslot|s", 'and outlast the update');
+is($node->sql(q{SELECT state FROM logical_toggle_slots WHERE slot_name = 's'}),
+	'inactive', 'which adds the view of slots');
+is(objects('postgres'), objects('fresh'), 'and gives the same objects too');
+is( $node->sql(
+		q{SELECT DISTINCT refobjid::regclass FROM pg_depend
+		WHERE refclassid = 'pg_class'::regclass AND objid >= 16384 AND refobjid < 16384}),
+	'',
+	'none of which depends on a view that another major may change');
+
+my $dump = $node->basedir . '/dump';
+$node->sql('CREATE VIEW watched AS TABLE logical_toggle_slots; CREATE DATABASE restored');
+command_ok([ qw(pg_dump --format=custom --file), $dump, $node->connstr('postgres') ], 'the database is dumped');
+command_ok([ qw(pg_restore --exit-on-error --dbname), $node->connstr('restored'), $dump ], 'and restored');
+is($node->safe_psql('restored', 'SELECT slot_name FROM watched'), 's', 'with a view that is built on ours');
 
 my ($directory) = run_command([ $node->installed_command('pg_config'), '--pkglibdir' ]);
 my ($symbols) = run_command([ qw(nm -D --defined-only), "$directory/logical_toggle.so" ]);
