@@ -16,7 +16,8 @@ $node->enable;
 $node->sql(
 	q{CREATE TABLE a (id int, note text); CREATE TABLE b (id int);
 	CREATE TABLE unpublished (id int); CREATE TABLE unpublished2 (id int);
-	CREATE PUBLICATION p FOR TABLE a, b});
+	CREATE TYPE mood AS ENUM ('calm'); CREATE TABLE moods (m mood);
+	CREATE PUBLICATION p FOR TABLE a, b, moods});
 
 sub new_slot
 {
@@ -81,12 +82,9 @@ sub block_in
 
 sub commits_arrive_at_once
 {
-	my ($consumer, $wal_behind, $name) = @_;
+	my ($consumer, $before, $after, $name) = @_;
 	my $locker = block_in($consumer,
-		    'SELECT pg_switch_wal();'
-		  . join('', map { insert('a', $_, $_) } 1 .. 3)
-		  . insert('b', 4, 4)
-		  . $wal_behind);
+		$before . join('', map { insert('a', $_, $_) } 1 .. 3) . insert('b', 4, 4) . $after);
 
 	$consumer->read_to('C') for 1 .. 3;
 	is($consumer->rows, '1-3', $name);
@@ -98,7 +96,11 @@ sub commits_arrive_at_once
 
 my $consumer = caught_up();
 
-commits_arrive_at_once($consumer, '', 'a caught-up consumer gets a commit before the next is decoded');
+commits_arrive_at_once($consumer, '', $MUCH_WAL, 'a consumer gets the first commits of a burst at once');
+$consumer->disconnect;
+
+$consumer = caught_up();
+commits_arrive_at_once($consumer, $MUCH_WAL, '', 'and the last');
 {
 	my $locker = block_in($consumer,
 		"SELECT pg_switch_wal(); BEGIN; INSERT INTO unpublished2 VALUES (1);
@@ -126,10 +128,29 @@ $consumer = caught_up();
 }
 $consumer->disconnect;
 
+# Two transactions that end in one page of WAL, and each take long
+$consumer = caught_up();
+{
+	my $enum_locker = $node->session;
+	my $locker = block_in($consumer,
+		'SELECT pg_switch_wal();' . insert('unpublished2', 1, 1) . "INSERT INTO moods VALUES ('calm')");
+	my $lsn = $node->sql(q{SELECT sent_lsn - '0/0' FROM pg_stat_replication});
+
+	$enum_locker->sql('BEGIN; LOCK pg_enum');
+	$consumer->confirm($lsn);
+	$locker->sql('COMMIT');
+	$node->wait_until(q{SELECT NOT granted FROM pg_locks WHERE relation = 'pg_enum'::regclass AND pid = }
+		  . $consumer->pid);
+	is($node->sql(q{SELECT flush_lsn - '0/0' FROM pg_stat_replication}),
+		$lsn, 'replies are read between slow transactions');
+	$enum_locker->sql('COMMIT');
+}
+$consumer->disconnect;
+
 # Synchronous replication
 $node->set(synchronous_standby_names => 'waited_for');
 $consumer = caught_up(application_name => 'waited_for');
-commits_arrive_at_once($consumer, $MUCH_WAL, 'so does a synchronous one that is behind');
+commits_arrive_at_once($consumer, $MUCH_WAL, $MUCH_WAL, 'a synchronous consumer gets every commit at once');
 {
 	my $writer = $node->session;
 

@@ -181,8 +181,7 @@ same_as_stock('no invalidation is left out that a row needs');
 # Core reads 4096 changes of each subtransaction back at a time.
 sub peak_mb
 {
-	my ($fast) = @_;
-	my $client = client($fast, '8MB');
+	my $client = client(@_);
 
 	peek($client, 'pgoutput');
 	return (slurp_file('/proc/' . $client->sql('SELECT pg_backend_pid()') . '/status') =~
@@ -195,8 +194,43 @@ for my $savepoints (1, 10)
 	$node->sql('BEGIN;'
 		  . ('SAVEPOINT s;' . insert('unpublished', 1, 100_000 / $savepoints, q{repeat('x', 400)})) x $savepoints
 		  . 'COMMIT');
-	cmp_ok(peak_mb('on'), '<', peak_mb('off') + 8,
+	cmp_ok(peak_mb(on => '8MB'), '<', peak_mb(off => '8MB') + 8,
 		"packs in $savepoints savepoint(s) take no more than logical_decoding_work_mem");
+}
+
+# Messages close each pack early, at another size in each transaction.
+start_over();
+for my $size (1030, 520, 260)
+{
+	$node->sql(
+		"DO \$\$ BEGIN FOR i IN 1 .. 13e6 / ($size + 200) LOOP
+			@{[ insert('unpublished', 1, 2, qq{repeat('x', $size)}) ]}
+			PERFORM pg_logical_emit_message(true, '', '');
+		END LOOP; END \$\$");
+}
+cmp_ok(peak_mb(on => '32MB'), '<', peak_mb(off => '32MB') + 8, 'nor do packs of many sizes');
+
+# The check passes over a lowered transaction as if the slot did not stream.
+SKIP:
+{
+	skip 'no writer is lowered', 1 if ToggleNode::core_switches();
+
+	$node->safe_psql('template1', 'CREATE DATABASE other TEMPLATE postgres');
+	$node->set('logical_toggle.fast_decoding' => 'off');
+	start_over();
+
+	my $lowered = WireClient->new($node, database => 'other');
+	my $admin = WireClient->new($node, database => 'postgres');
+	my $consumer = Consumer->start($node, 'pgoutput', streaming => 1, logical_decoding_work_mem => '64kB');
+
+	$lowered->sql('BEGIN; SELECT pg_current_xact_id(), set_lowered(true); TRUNCATE a');
+	$admin->sql(insert('a', 0, 0));
+	$consumer->read_to('C');
+	$node->set('logical_toggle.fast_decoding' => 'on');
+	$lowered->sql('COMMIT');
+	$admin->sql(insert('a', 1, 5000));
+	$consumer->read_to('c');
+	is($consumer->rows, '0-5000', 'a streaming slot gets no packs if the setting goes on just then');
 }
 
 done_testing();

@@ -6,17 +6,19 @@ use warnings FATAL => 'all';
 
 use parent 'WireClient';
 
-# Takes a slot, and settings for the connection.  The publication is "p".
+# Takes a slot, "streaming", and settings for the connection.  The publication
+# is "p".
 sub start
 {
 	my ($class, $node, $slot, %settings) = @_;
+	my $protocol = delete $settings{streaming} ? "'2', streaming 'on'" : "'1'";
 	my $self = $class->new($node, database => 'postgres', replication => 'database', %settings);
 
 	$self->{node} = $node;
 	$self->{pid} = $self->sql('SELECT pg_backend_pid()');
 	$self->put(
 		Q => "START_REPLICATION SLOT $slot LOGICAL 0/0"
-		  . " (proto_version '1', publication_names 'p', messages 'on')\0");
+		  . " (proto_version $protocol, publication_names 'p', messages 'on')\0");
 	$self->get;
 	return $self;
 }
@@ -54,7 +56,8 @@ sub next_message
 
 	my ($lsn, $kind) = unpack 'x Q> x16 a', $body;
 
-	push @{ $self->{ids} }, unpack 'x34 N/a', $body if $kind eq 'I';
+	$self->{in_block} = $kind eq 'S' if $kind =~ /[SE]/;
+	push @{ $self->{ids} }, unpack $self->{in_block} ? 'x38 N/a' : 'x34 N/a', $body if $kind eq 'I';
 	return ($kind, $lsn);
 }
 

@@ -57,8 +57,9 @@
 /*
  * Core reads spilled changes back RESTORE_BATCH at a time whatever their size,
  * and does so for all subtransactions at once.  We let that come to
- * MAX_RESTORED packs for a transaction, and size those to fit in
- * logical_decoding_work_mem.  The smallest is half a TOAST chunk.
+ * MAX_RESTORED packs for a transaction, and size those to fit in half of
+ * logical_decoding_work_mem.  The other half is for the free lists that
+ * smaller packs leave behind.  The smallest is half a TOAST chunk.
  */
 #define RESTORE_BATCH 4096
 #define MAX_RESTORED (2 * RESTORE_BATCH)
@@ -311,7 +312,7 @@ set_up_packing(LogicalDecodingContext *ctx)
 {
 	char random[sizeof(packing.prefix) / 2];
 	uint64 share =
-		logical_decoding_work_mem * UINT64CONST(1024) / MAX_RESTORED;
+		logical_decoding_work_mem * UINT64CONST(1024) / 2 / MAX_RESTORED;
 
 	if (!pg_strong_random(random, sizeof(random)))
 		return false;
@@ -375,12 +376,21 @@ find_packer(TransactionId top_xid)
 static void
 close_pack(ReorderBuffer *reorder, Packer *packer)
 {
+	ReorderBufferChange *change;
+
 	if (packer->pack.len == 0)
 		return;
 
-	ReorderBufferQueueMessage(reorder, packer->xid, NULL, packer->lsn, true,
-							  packing.prefix, packer->pack.len,
-							  packer->pack.data);
+	/* Core's context for messages would round sizes up, and never shrink. */
+	change = ReorderBufferAllocChange(reorder);
+	change->action = REORDER_BUFFER_CHANGE_MESSAGE;
+	change->data.msg.prefix =
+		MemoryContextStrdup(reorder->tup_context, packing.prefix);
+	change->data.msg.message_size = packer->pack.len;
+	change->data.msg.message =
+		MemoryContextAlloc(reorder->tup_context, packer->pack.len);
+	memcpy(change->data.msg.message, packer->pack.data, packer->pack.len);
+	ReorderBufferQueueChange(reorder, packer->xid, packer->lsn, change, false);
 	resetStringInfo(&packer->pack);
 	if (packer->run < RESTORE_BATCH)
 	{
@@ -603,7 +613,9 @@ toggle_pack_record(LogicalDecodingContext *ctx, XLogRecordBuffer *buf,
 
 	if (unlikely(ctx->reorder->message != replay_message))
 	{
-		if (!toggle_fast_decoding)
+		/* At other records, check.c may be hiding ctx->streaming. */
+		if (!toggle_fast_decoding ||
+			(rmgr != RM_HEAP_ID && rmgr != RM_HEAP2_ID))
 			return false;
 		attach(ctx);
 	}

@@ -19,7 +19,8 @@
  * by standbys.  So we never wait, and never get further than core may.  Core
  * moves sentPtr only after the turn, so a keepalive can understate our
  * progress but never overstate it.  Whatever needs the loop's attention sets
- * the latch, which ends the turn.
+ * the latch, which ends the turn.  So does the first commit after MAX_DELAY,
+ * since core leaves it to the loop to read replies between transactions.
  *
  * A consumer that is caught up or synchronous is waiting for each commit.  It
  * gets the end of a transaction at once, and any other output before we decode
@@ -47,7 +48,7 @@
 #define MAX_BYTES (64 * 1024)
 #define MAX_DELAY 1000 /* microseconds */
 
-/* A walsender that is no further behind than this is caught up. */
+/* A walsender is caught up this near the end of WAL, and for as long after. */
 #define CAUGHT_UP_BYTES (128 * 1024)
 
 /* The send time follows the type of a message and its two LSNs. */
@@ -62,6 +63,8 @@ static struct
 	bool consumer_waits;
 	Size held; /* bytes written since the last flush */
 	TimestampTz flushed_at;
+	TimestampTz turn_began;
+	XLogRecPtr caught_up_until;
 } sender;
 
 static void
@@ -121,7 +124,9 @@ is_caught_up(const XLogReaderState *reader)
 	XLogRecPtr end = RecoveryInProgress() ? GetXLogReplayRecPtr(NULL) :
 											GetFlushRecPtr(NULL);
 
-	return end <= reader->EndRecPtr + CAUGHT_UP_BYTES;
+	if (end <= reader->EndRecPtr + CAUGHT_UP_BYTES)
+		sender.caught_up_until = end + CAUGHT_UP_BYTES;
+	return reader->EndRecPtr <= sender.caught_up_until;
 }
 
 /* Call before any record is decoded. */
@@ -135,6 +140,7 @@ toggle_batch_output(LogicalDecodingContext *ctx)
 		sender.write = ctx->write;
 		sender.update_progress = ctx->update_progress;
 		sender.draining = false;
+		sender.caught_up_until = InvalidXLogRecPtr;
 		ctx->write = write_message;
 		ctx->update_progress = update_progress;
 	}
@@ -143,7 +149,7 @@ toggle_batch_output(LogicalDecodingContext *ctx)
 
 	/* Core's loop has begun a turn. */
 	sender.held = 0;
-	sender.flushed_at = GetCurrentTimestamp();
+	sender.turn_began = sender.flushed_at = GetCurrentTimestamp();
 	sender.consumer_waits =
 		MyWalSnd->sync_standby_priority > 0 || is_caught_up(ctx->reader);
 }
@@ -161,6 +167,14 @@ next_record_is_in_page(const XLogReaderState *reader)
 			   reader->readLen;
 }
 
+/* Only the end of a transaction takes long without core reading replies. */
+static bool
+turn_is_overdue(XLogReaderState *reader)
+{
+	return XLogRecGetRmid(reader) == RM_XACT_ID &&
+		   GetCurrentTimestamp() - sender.turn_began >= MAX_DELAY;
+}
+
 /*
  * Call after a record is decoded.  The reader moves on, so no caller up to
  * core's loop may look at that record again.
@@ -174,6 +188,7 @@ toggle_drain_page(LogicalDecodingContext *ctx)
 	sender.draining = true;
 	while (toggle_fast_decoding && !MyLatch->is_set &&
 		   !(sender.consumer_waits && sender.held > 0) &&
+		   !turn_is_overdue(ctx->reader) &&
 		   next_record_is_in_page(ctx->reader))
 	{
 		char *error = NULL;
