@@ -15,11 +15,16 @@ sub tps
 {
 	my ($server) = @_;
 
-	return $server->pgbench('simple-update', qw(--client=4 --jobs=2 --transactions=600)) =~ /^tps = ([\d.]+)/m;
+	return $server->pgbench('simple-update', qw(--client=4 --transactions=400)) =~ /^tps = ([\d.]+)/m;
 }
 
 sub run
 {
+	my ($cpus, $first) = Bench::Server::read_file('/proc/self/status') =~ /^Cpus_allowed_list:\s*((\d+).*)/m;
+
+	# Wake-ups across the cores of a virtual machine vary by more than we cost.
+	Bench::Server::capture(qw(taskset -cp), $first, $$);
+
 	my %servers = map { $_ => start_variant($SERVERS{$_}, 4) } keys %SERVERS;
 
 	# What the loading wrote would otherwise be flushed during the rounds.
@@ -28,6 +33,7 @@ sub run
 
 	my %tps = shuffled(150, [ keys %servers ], sub { tps($servers{ $_[0] }) });
 
+	Bench::Server::capture(qw(taskset -cp), $cpus, $$);
 	table(
 		'Throughput of `pgbench -N`',
 		[ 'Server', 'Transactions/s', 'Of stock replica', '95% interval' ],

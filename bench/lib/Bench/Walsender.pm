@@ -128,6 +128,13 @@ sub write_load
 
 sub cpu_ms { return (read_file("/proc/$_[0]/schedstat") =~ /(\d+)/)[0] / 1e6 }
 
+sub kernel_share
+{
+	my ($user, $kernel) = (split ' ', read_file("/proc/$_[0]/stat") =~ s/.*\)//sr)[ 11, 12 ];
+
+	return $kernel / ($user + $kernel || 1);
+}
+
 # Runs consumer.c.  The functions "before" and "after" get the walsender's PID,
 # and "during" is called once it has started.
 sub consume
@@ -147,6 +154,7 @@ sub consume
 	@result{qw(messages bytes p99)} = split ' ', readline $out // die "The consumer failed.\n";
 	$result{ms} = 1000 * (time - $start);
 	$result{cpu} = cpu_ms($walsender) - $cpu;
+	$result{kernel} = 100 * kernel_share($walsender);
 	$result{peak} = (read_file("/proc/$walsender/status") =~ /^VmHWM:\s*(\d+)/m)[0] / 1024;
 	%result = (%result, $hooks{after}->($walsender)) if $hooks{after};
 	close $in;
@@ -161,14 +169,14 @@ sub cells
 	my ($stock, $ours) = map { [ map { $_->{$key} } @{ $results->{$_} } ] } @SIDES;
 
 	return ((map { thousands(median(@$_)) } $stock, $ours),
-		sprintf '%.2f', median(map { $stock->[$_] / $ours->[$_] } keys @$stock));
+		sprintf '%.2f', median(map { $stock->[$_] / ($ours->[$_] || 1) } keys @$stock));
 }
 
 sub catch_up
 {
 	my ($server, $load, $rounds, $end) = @_;
 	my $spilled = sub {
-		return spilled => $server->sql(
+		return spilled => 0 + $server->sql(
 			q{SELECT spill_bytes / 1e6 FROM pg_stat_replication_slots WHERE slot_name = 'copy'});
 	};
 	my %results = alternate(
@@ -193,16 +201,16 @@ sub compare_cpu
 	for my $load (@LOADS{@names})
 	{
 		my $results = catch_up($server, $load, $rounds, write_load($server, $load));
-		my @first = map { $results->{$_}[0] } @SIDES;
 
 		push @rows,
 		  [
 			$load->{title}, cells($results, 'cpu'),
-			map { sprintf '%.0f, %.0f', $first[0]{$_}, $first[1]{$_} } qw(spilled peak)
+			map { join ', ', (cells($results, $_))[ 0, 1 ] } qw(kernel spilled peak)
 		  ];
 	}
 	table($title,
-		[ 'Load', 'Stock, ms', 'Ours, ms', 'Stock / ours', 'Spilled, MB', 'Peak memory, MB' ], @rows);
+		[ 'Load', 'Stock, ms', 'Ours, ms', 'Stock / ours', 'In the kernel, %', 'Spilled, MB', 'Peak memory, MB' ],
+		@rows);
 
 	# bench/run draws these.
 	open my $samples, '>>&', 5 or die "bench/run must start this: $!\n";
