@@ -15,6 +15,20 @@
 #define OLD_FENCE_FILE "logical_toggle_upgrade.old"
 #define NEW_FENCE_FILE "logical_toggle_upgrade.new"
 
+/*
+ * The file gains a line that begins with one of these once the new cluster has
+ * taken over, and once it has been given up.
+ */
+#define RESTORED_WORD "restored"
+#define CANCELLED_WORD "cancelled"
+
+/*
+ * Where in the new data directory the program and pg_upgrade send a server's
+ * output.  Each run of pg_upgrade has a subdirectory of PG_UPGRADE_OUTPUT.
+ */
+#define SERVER_LOG_FILE "logical_toggle_upgrade.log"
+#define PG_UPGRADE_OUTPUT "pg_upgrade_output.d"
+
 /* The logical slots that have nothing left to deliver, between commas. */
 #define DRAINED_SLOTS_SETTING "logical_toggle.drained_slots"
 
