@@ -64,11 +64,12 @@ $pair->succeeds(
 	[qw(run -- --link --no-sync)],
 	qr/Linking user relation files.*restored 2 slots and 1 request\n/s,
 	'slots that were drained by the shutdown are carried');
-is($old->leftovers . $new->leftovers, '', 'no file is left behind');
+is($old->leftovers . ' ' . $new->leftovers, 'old restored', 'each cluster keeps one file');
 ok(!$old->start(fail_ok => 1), 'the old cluster stays disabled, as link mode leaves it');
-$pair->fails(['run'], qr/pg_upgrade has disabled the old cluster/, 'and cannot be upgraded twice');
+$pair->fails(['cancel'], qr/is complete, and cannot be cancelled/, 'and there is no way back');
 
 $new->start;
+$pair->succeeds(['run'], qr/done already/, 'a repeated run leaves the new server alone');
 is($new->sql('SELECT count(*) FROM t'), $before, 'the subscriber had every row of the old cluster');
 is($new->status('enabled'), 't', 'the request has arrived');
 serve_then_stop($new);

@@ -10,7 +10,7 @@ program_help_ok('logical_toggle_upgrade');
 program_version_ok('logical_toggle_upgrade');
 program_options_handling_ok('logical_toggle_upgrade');
 
-my ($pair, $old, $new) = UpgradePair->create;
+my ($pair, $old, $new) = UpgradePair->create(extra => ['--allow-group-access']);
 
 # Each case is the arguments, and what they are refused with.
 for my $case (
@@ -62,6 +62,7 @@ $old->sql(
 	FROM generate_series(1, 2) n});
 $old->sql(q{BEGIN; PREPARE TRANSACTION 'undecided'});
 $old->changes('two_phase');
+
 $old->stop;
 
 # In the new cluster the name test_decoding finds a library that is no plugin.
@@ -70,29 +71,44 @@ mkdir $libraries or BAIL_OUT("mkdir: $!");
 symlink $new->config_data('--pkglibdir') . '/plpgsql.so', "$libraries/test_decoding.so"
   or BAIL_OUT("symlink: $!");
 $new->start;
-$new->sql(q{SELECT pg_create_physical_replication_slot('behind_1')});
+$new->sql(q{SELECT pg_create_physical_replication_slot('behind_1'); CREATE TABLE stray ()});
 $new->stop;
 my $settings = $new->replace_file('postgresql.auto.conf',
 	"max_replication_slots = 7\ndynamic_library_path = '$libraries:\$libdir'\n");
 
+my @faults = (
+	'replication slot "behind_1" has changes pending',
+	'replication slot "behind_2" has changes pending',
+	'replication slot "lost" is invalidated',
+	'replication slot "shut_in" is in database "closed", which does not allow connections',
+	'replication slot "two_phase" has changes pending',
+	'the old cluster has prepared transaction "undecided"',
+	$old->major < 17 ? 'the old cluster has enabled subscription "sub"' : (),
+	'database "postgres" of the new cluster is not empty',
+	'the new cluster already has replication slot "behind_1"',
+	'max_replication_slots is 7 in the new cluster, but must be at least 8',
+	map { qq{replication slot "text_$_" needs output plugin "test_decoding", which the new cluster cannot load} } 1, 2);
+
+sub errors_in { return [ $_[0] =~ /^logical_toggle_upgrade: error: (.*?)(?::.*)?$/mg ]; }
+
+sub command_lines
+{
+	return join '', map { (slurp_file($_), (stat)[2]) } map { $_->path('postmaster.opts') } $old, $new;
+}
+
+$old->start;
+my $output = $pair->fails([qw(run --check)], qr/note: replication slot "behind_1" has .* pending, and no consumer/,
+	'while the old cluster runs, pending changes are a note');
+is_deeply(errors_in($output), [ (grep { !/pending/ } @faults), 'pg_upgrade failed' ],
+	'and every other fault is named, with those that pg_upgrade finds');
+$old->stop;
+
 my $command_line = slurp_file($old->path('postmaster.opts'));
-my $output = $pair->fails(['run'], qr/the old cluster can be started as before/, 'many faults at once');
-is_deeply(
-	[ $output =~ /error: (.*?)(?::.*)?$/mg ],
-	[
-		'replication slot "behind_1" has changes pending',
-		'replication slot "behind_2" has changes pending',
-		'replication slot "lost" is invalidated',
-		'replication slot "shut_in" is in database "closed", which does not allow connections',
-		'replication slot "two_phase" has changes pending',
-		'the old cluster has prepared transaction "undecided"',
-		$old->major < 17 ? 'the old cluster has enabled subscription "sub"' : (),
-		'the new cluster already has replication slot "behind_1"',
-		'max_replication_slots is 7 in the new cluster, but must be at least 8',
-		map { qq{replication slot "text_$_" needs output plugin "test_decoding", which the new cluster cannot load} } 1, 2
-	],
-	'each is named, and nothing else');
+$output = $pair->fails(['run'], qr/pg_replication_slot_advance.*the old cluster can be started as before/s,
+	'many faults at once');
+is_deeply(errors_in($output), \@faults, 'each is named, and nothing else');
 is(slurp_file($old->path('postmaster.opts')), $command_line, '"pg_ctl restart" would start it as before');
+$new->run_alone('DROP TABLE stray');
 
 $old->start;
 is($old->changes('behind_1'), '+1', 'the old cluster starts, and the slots are as they were');
@@ -105,6 +121,12 @@ $old->stop;
 
 # Loading the library for this start alone would not make the fence hold.
 $_->replace_file('postgresql.auto.conf', "shared_preload_libraries = ''\n") for $old, $new;
+$old->start;
+$pair->fails(
+	[ qw(save --check -O), "--dynamic_library_path=/nonexistent" ],
+	qr/old cluster does not preload.*new cluster does not preload.*needs output plugin/s,
+	'a missing preload does not hide a missing plugin');
+$old->stop;
 $pair->fails(
 	[qw(save -O --shared_preload_libraries=logical_toggle)],
 	qr/old cluster does not preload.*new cluster does not preload/s,
@@ -129,11 +151,20 @@ SKIP:
 
 sub counters
 {
-	return join '', map {
-		(run_command([ $_->bindir . '/pg_controldata', $_->data_dir ]))[0] =~ /^.*Next[XO]ID.*\n/mg
-	} $old, $new;
+	return join ' ', map { ($_->control('NextXID'), $_->control('NextOID')) } $old, $new;
 }
 
+$old->start;
+$old->sql('INSERT INTO t VALUES (2)');
+my $started = $old->sql('SELECT pg_postmaster_start_time()');
+$pair->succeeds(
+	[qw(run --check)],
+	qr/note: .*"behind_2".*Clusters are compatible.*can carry 1 slot, once no changes are pending/s,
+	'a running cluster passes the check with changes pending');
+is($old->sql('SELECT pg_postmaster_start_time()') . $old->changes('behind_2'), "$started+2", 'and is left alone');
+$old->stop;
+
+my $command_lines = command_lines();
 my $before = counters();
 $pair->succeeds(
 	[qw(run -- -kc)],
@@ -141,6 +172,8 @@ $pair->succeeds(
 	"a check among pg_upgrade's options is one for us too");
 is(counters(), $before, 'a check takes no XID or OID');
 is($old->leftovers . $new->leftovers, '', 'and leaves no file');
+is(command_lines(), $command_lines, 'postmaster.opts keeps its text and its mode');
+is((stat $old->path('postmaster.opts'))[2] & oct 777, oct 640, 'which has group access');
 
 $pair->fails(
 	[qw(run -- --unheard-of)],
@@ -151,13 +184,5 @@ is($new->logical_slots, '', 'the new cluster is as it was');
 $new->stop;
 $old->start;
 is($old->logical_slots, 'behind_2', 'so is the old one');
-
-SKIP:
-{
-	skip 'pg_upgrade does not look at slots before 17', 1 if $old->major < 17;
-	$old->sql('CREATE TABLE no_rows ()');
-	$old->stop;
-	$pair->fails(['save'], qr/slot "behind_2" has transactions pending/, "what only pg_upgrade's test counts");
-}
 
 done_testing();

@@ -46,7 +46,7 @@ local $ENV{PGUSER} = q{the "super" user's $name};
 $_->run_alone(q{UPDATE pg_authid SET rolname = 'the "super" user''s $name' WHERE oid = 10}) for $old, $new;
 $pair->set_option('-U', $ENV{PGUSER});
 
-# The SQL objects are at 1.0 in one database and at 1.1 in another.
+# The SQL objects are at 1.0 in one database, and current in the others.
 $old->start;
 $old->create_table;
 $old->sql(
@@ -103,7 +103,7 @@ for my $node ($old, $new)
 		'and says how to go on or cancel');
 }
 $old->is_fenced('nor does single-user mode');
-$pair->fails(['restore'], qr/pg_upgrade has not run.*the fence stays/s, 'restore needs pg_upgrade first');
+$pair->fails(['restore'], qr/pg_upgrade has not run/, 'restore needs pg_upgrade first');
 
 my $old_as_saved = $old->snapshot;
 my $stop = $old->start_for_upgrade;
@@ -133,30 +133,29 @@ $pair->pg_upgrade;
 $_->is_fenced('after pg_upgrade, the ' . $_->name . ' cluster is still fenced') for $old, $new;
 $pair->fails(['save'], qr/pg_upgrade has already finished/, 'it is too late to save again');
 
+# This repeats pg_upgrade's command line.  The large object uses up an OID.
+$stop = $new->repeat_last_start;
+like($new->attempt($_), qr/cannot commit a write/, "after pg_ctl restart, the new cluster refuses $_")
+  for 'INSERT INTO t VALUES (1)', 'SELECT lo_create(0)';
+$stop->();
+
 my $text = slurp_file($new->path($new_fence));
 
 # The saved file, changed and given the right checksum.
 sub forge
 {
 	my ($pattern, $replacement) = @_;
-	my $body = $text =~ s/^checksum .*\n//mr =~ s/$pattern/$replacement/mr;
-	my $crc = 0xFFFFFFFF;
 
-	for my $byte (unpack 'C*', $body)
-	{
-		$crc ^= $byte;
-		$crc = $crc >> 1 ^ ($crc & 1 ? 0x82F63B78 : 0) for 1 .. 8;
-	}
-	return sprintf "%schecksum %08X\n", $body, $crc ^ 0xFFFFFFFF;
+	return UpgradePair::with_checksum($text =~ s/$pattern/$replacement/mr);
 }
 
 for my $case (
-	[ 'of another kind', "\0\1\2", qr/is damaged.*does not begin with a version/s ],
-	[ 'of a later version', $text =~ s/ 1\n/ 2\n/r, qr/unsupported version 2/ ],
-	[ 'that is cut short', $text =~ s/^slot plain.*//msr, qr/is damaged.*incomplete/s ],
-	[ 'that lacks a slot', $text =~ s/^slot plain.*\n//mr, qr/is damaged.*checksum.*its copy/s ],
-	[ 'with a bad name', forge('^slot plain', 'slot %4'), qr/is damaged.*Line \d is invalid/s ],
-	[ 'of another cluster', forge('^cluster \d+', 'cluster 1'), qr/not the one that was saved/ ],
+	[ 'of another kind', "\0\1\2", qr/cannot use saved file.*does not begin with a version/s ],
+	[ 'of a later version', $text =~ s/ 2\n/ 3\n/r, qr/unsupported version 3/ ],
+	[ 'that is cut short', $text =~ s/^slot plain.*//msr, qr/cannot use saved file.*incomplete/s ],
+	[ 'that lacks a slot', $text =~ s/^slot plain.*\n//mr, qr/cannot use saved file.*checksum.*its copy/s ],
+	[ 'with a bad name', forge('^slot plain', 'slot %4'), qr/cannot use saved file.*line \d is invalid/s ],
+	[ 'of another cluster', forge('^cluster \d+', 'cluster 1'), qr/from another old cluster/ ],
 	[ 'from further on in the WAL', forge('^cluster .* \K\d+', '999999999999'), qr/WAL position is not past/ ])
 {
 	$new->replace_file($new_fence, $case->[1]);
@@ -166,11 +165,15 @@ for my $case (
 # This is what a transaction between the save and pg_upgrade would leave.
 my ($xid) = $text =~ /^cluster \d+ (\d+)/m;
 $_->[0]->replace_file($_->[1], forge('^cluster \d+ \K\d+', $xid - 1)) for [ $old, $old_fence ], [ $new, $new_fence ];
-$pair->fails(['restore'], qr/old cluster was written to after the save/, 'a transaction that came after the save');
+$pair->fails([ 'restore', '-s', $new->host ], qr/was written to after the save/, 'a transaction that came after the save');
 $new->replace_file($new_fence, $text);
 
+$stop = $new->repeat_last_start;
+like($new->attempt('INSERT INTO t VALUES (1)'), qr/cannot commit a write/, 'a restart with our command line too');
+$stop->();
+
 $old->replace_file($old_fence, undef);
-$pair->fails(['restore'], qr/its fence was lifted/, 'an old cluster that is no longer fenced');
+$pair->fails(['restore'], qr/an upgrade that was cancelled/, 'an old cluster that is no longer fenced');
 
 # Write to a cluster with its fence out of the way.  Returns a function that
 # removes the trace of that start.
@@ -197,8 +200,7 @@ $pair->fails(['restore'], qr/new cluster was started in spite of the fence/, 'a 
 $cover_up->();
 
 $pair->succeeds(['restore'], qr/restored [45] slots and 3 requests/, 'restore');
-is($old->leftovers . $new->leftovers, '', 'both fences are lifted');
-$pair->succeeds(['cancel'], qr/nothing to cancel/, 'which leaves nothing to cancel');
+unlike(slurp_file($new->path('postmaster.opts')), qr/"-b"/, 'pg_ctl restart would be an ordinary start');
 
 $new->start;
 is(slots($new), $slots, 'each slot has its name, database, plugin and properties');

@@ -22,11 +22,13 @@ my @saving = (
 	[ 'saving in the old cluster', qr/starting the old.*${writes}old"\n/s ],
 	[ 'saving in the new cluster', qr/starting the old.*${writes}new"\n/s ]);
 my @restoring = (
-	[ 'starting the new server', qr/starting the new.*starting the new[^\n]*\n/s ],
+	[ 'starting the new server', qr/starting the new[^\n]*\n/s ],
 	[ 'noting the upgrade', qr/${writes}new"\n/ ],
 	$old->major < 17 ? [ 'making a slot', qr/creating replication slot "one"\n/ ] : (),
 	[ 'storing the requests', qr/storing the requests\n/ ],
-	[ 'stopping the new server', qr/storing the requests.*stopping the new server\n/s ]);
+	[ 'stopping the new server', qr/storing the requests.*stopping the new server\n/s ],
+	[ 'noting the restore in the old cluster', qr/${writes}old"\n/ ],
+	[ 'noting it in the new cluster', qr/${writes}old".*${writes}new"\n/s ]);
 
 sub cancels
 {
@@ -89,12 +91,11 @@ for my $step (@saving[ 1 .. $#saving ])
 # This is the latest point at which pg_upgrade's work is not whole.
 $pair->kill_after(qr/Linking user relation files/, @run, '--link');
 both_are_fenced("pg_upgrade's linking");
-$pair->fails(['restore'], qr/pg_upgrade has not finished/, 'half an upgrade is not restored');
-$pair->fails(\@run, qr/has disabled the old cluster.*the fence stays/s, 'nor started over while the files are linked');
-$pair->succeeds(['cancel'], qr/remove the ".old" suffix/, 'cancel says how to get the old cluster back');
+$pair->fails([$_], qr/did not finish/, "$_ refuses half an upgrade") for qw(restore run);
+$pair->fails(['cancel'], qr/remove the ".old" suffix/, 'cancel says how to get the old cluster back');
 rename $old->path('global/pg_control.old'), $old->path('global/pg_control') or BAIL_OUT("rename: $!");
-$pair->fails(\@run, qr/not empty.*afresh with initdb.*old cluster can be started/s,
-	'a run then says that it takes a new initdb');
+$pair->succeeds(['cancel'], qr/afresh with initdb.*old cluster can be started/s, 'and then frees it');
+$new->is_fenced('but not the new one, which shares its files');
 $new_as_made->();
 
 # Kill the program alone, so that pg_upgrade goes on.
@@ -109,26 +110,17 @@ for my $step (@restoring)
 {
 	$pair->kill_after($step->[1], @run);
 	both_are_fenced($step->[0]);
-
-	# A cancel removes only these, so they are all that we need put back.
-	my @fences = map { [ $_, 'logical_toggle_upgrade.' . $_->name ] } $old, $new;
-	push @$_, PostgreSQL::Test::Utils::slurp_file($_->[0]->path($_->[1])) for @fences;
-	cancels($step->[0]);
-	$_->[0]->replace_file(@$_[ 1, 2 ]) for @fences;
 }
 
-# Without --no-sync it cannot rely on pg_upgrade to have synced.  The run after
-# this one takes over from a server that has crashed.
-$pair->kill_after(qr/syncing the new cluster.*storing the requests\n/s, 'run');
+# The run after this one takes over from a server that has crashed.
+$pair->kill_after(qr/storing the requests\n/, 'run');
 PostgreSQL::Test::Utils::system_or_bail('pg_ctl', 'stop', '-m', 'immediate', '-D', $new->data_dir);
 
 $pair->kill_after(qr/${writes}restored"\n/, @run);
 $old->is_fenced("the old cluster's fence outlasts the new one's");
 $new->start;
 $new->sql('INSERT INTO t VALUES (2)');
-$pair->kill_after(qr/${removes}old"\n/, @run);
-$pair->succeeds(\@run, qr/already been restored/, 'the last run only tidies up, and leaves the server alone');
-is($old->leftovers . $new->leftovers, '', 'no file is left behind');
+$pair->succeeds(\@run, qr/done already/, 'the last run leaves the server alone');
 
 is($new->changes($_), '+2', "slot $_ has lost and repeated nothing") for qw(one two);
 is($new->sql(q{SELECT name FROM logical_toggle_reasons WHERE kind = 'request'}), 'kept', 'the request is there');

@@ -13,6 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/file_perm.h"
 #include "common/file_utils.h"
 
 #include "upgrade/upgrade.h"
@@ -25,6 +26,16 @@ path_of(const Cluster *cluster, const char *name)
 	return psprintf("%s/%s", cluster->datadir, name);
 }
 
+/* Call before creating a file.  A backup may rely on group access to it. */
+void
+use_permissions_of(const Cluster *cluster)
+{
+	if (!GetDataDirectoryCreatePerm(cluster->datadir))
+		pg_fatal("could not read permissions of directory \"%s\": %m",
+				 cluster->datadir);
+	umask(pg_mode_mask);
+}
+
 bool
 has_file(const Cluster *cluster, const char *name)
 {
@@ -35,6 +46,18 @@ has_file(const Cluster *cluster, const char *name)
 	if (errno != ENOENT)
 		pg_fatal("could not access file \"%s\": %m", path);
 	return false;
+}
+
+/* Does this name lead to the same file in both clusters? */
+bool
+is_shared_file(const char *name)
+{
+	struct stat a;
+	struct stat b;
+
+	return stat(path_of(&old_cluster, name), &a) == 0 &&
+		   stat(path_of(&new_cluster, name), &b) == 0 &&
+		   a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
 /* Returns NULL if there is no such file.  "length" may be NULL. */
@@ -75,8 +98,10 @@ void
 write_file(const Cluster *cluster, const char *name, const char *text)
 {
 	const char *path = path_of(cluster, TEMPORARY_FILE);
-	FILE *file = fopen(path, PG_BINARY_W);
+	FILE *file;
 
+	use_permissions_of(cluster);
+	file = fopen(path, PG_BINARY_W);
 	if (file == NULL || fputs(text, file) == EOF || fclose(file) != 0)
 		pg_fatal("could not write file \"%s\": %m", path);
 	rename_file(cluster, TEMPORARY_FILE, name);

@@ -3,13 +3,18 @@
  * inspect.c
  *	  What the old cluster has to carry, and what stands in the way.
  *
- * Nothing here takes an XID or leaves anything behind.  A problem is reported
- * and the search goes on, so that one attempt shows all there is to mend.
+ * Nothing here takes an XID, and under --check nothing is left behind.  A
+ * problem is reported and the search goes on, so that one attempt shows all
+ * there is to mend.
+ *
+ * Under --check the old cluster may be in use.  Its slots are then expected to
+ * be behind, and the settings in fence.h do not exist.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres_fe.h"
 
+#include "access/transam.h"
 #include "fe_utils/simple_list.h"
 
 #include "upgrade/upgrade.h"
@@ -17,6 +22,7 @@
 #define TRIAL_SLOT "'" PROGRAM_NAME "_trial'"
 
 static int problems = 0;
+static bool old_is_live;
 
 #define report_problem(...)                                                   \
 	do                                                                        \
@@ -24,34 +30,6 @@ static int problems = 0;
 		problems++;                                                           \
 		pg_log_error(__VA_ARGS__);                                            \
 	} while (0)
-
-static char *
-copy_value(const PGresult *result, int row, int column)
-{
-	return pg_strdup(PQgetvalue(result, row, column));
-}
-
-static char *
-query_value(PGconn *conn, const char *query)
-{
-	PGresult *result = executeQuery(conn, query, false);
-	char *value = copy_value(result, 0, 0);
-
-	PQclear(result);
-	return value;
-}
-
-static bool
-query_is_true(PGconn *conn, const char *query)
-{
-	return *query_value(conn, query) == 't';
-}
-
-static uint64
-query_number(PGconn *conn, const char *query)
-{
-	return strtou64(query_value(conn, query), NULL, 10);
-}
 
 /*
  * The fence is in the library.  It must be the configuration files that load
@@ -74,14 +52,19 @@ check_library(PGconn *conn, const Cluster *cluster)
 		return false;
 	}
 
-	if (!query_is_true(conn, "SELECT current_setting('" REQUESTS_SETTING
-							 "', true) IS NOT NULL"))
+	if (!query_is_true(conn,
+					   cluster == &old_cluster && old_is_live ?
+						   "SELECT count(*) > 0 FROM pg_settings "
+						   "WHERE name = 'logical_toggle.published_only'" :
+						   "SELECT current_setting('" REQUESTS_SETTING
+						   "', true) IS NOT NULL"))
 	{
 		report_problem(
 			"the %s cluster has not loaded a logical_toggle that supports upgrades",
 			cluster->label);
-		pg_log_error_hint("Install release 1.1 or later for PostgreSQL %d.",
-						  cluster->major);
+		pg_log_error_hint(
+			"Install this release for PostgreSQL %d, and restart the server if it is running.",
+			cluster->major);
 		return false;
 	}
 	return true;
@@ -104,38 +87,34 @@ read_counters(PGconn *conn, Saved *saved)
 static void
 read_requests(PGconn *conn, Saved *saved)
 {
-	char *words = query_value(conn, "SHOW " REQUESTS_SETTING);
+	/* The checks need to know only whether there are any. */
+	char *words = query_value(
+		conn,
+		old_is_live ?
+			"SELECT max('some') FROM pg_shseclabel WHERE provider ~ '^logical_toggle(:|$)'" :
+			"SHOW " REQUESTS_SETTING);
 
 	for (char *word = strtok(words, ","); word; word = strtok(NULL, ","))
 		add_request(saved, word);
 }
 
-/*
- * From 17 on pg_upgrade has its own test, which takes any transaction for a
- * change.  It would name the slots only in a file, so we ask it too.
- */
 static PGresult *
-query_slots(PGconn *conn, bool has_library)
+query_slots(PGconn *conn, bool can_see_pending)
 {
-	bool core_carries = old_cluster.major >= 17;
-
 	return executeQuery(
 		conn,
 		psprintf(
 			"SELECT slot_name, database, plugin, two_phase, %s, datallowconn, "
-			"wal_status = 'lost', %s, "
-			"CASE WHEN wal_status <> 'lost' THEN %s END "
+			"wal_status = 'lost', %s, active, pg_size_pretty(nullif(greatest("
+			"pg_current_wal_flush_lsn() - confirmed_flush_lsn, 0), 0)) "
 			"FROM pg_replication_slots "
 			"LEFT JOIN pg_database ON oid = datoid "
 			"WHERE slot_type = 'logical' AND NOT temporary ORDER BY 1",
-			core_carries ? "failover" : "false",
-			has_library ? "slot_name IN (SELECT string_to_table("
-						  "current_setting('" DRAINED_SLOTS_SETTING
-						  "'), ','))" :
-						  "true",
-			core_carries ?
-				"binary_upgrade_logical_slot_has_caught_up(slot_name)" :
-				"true"),
+			old_cluster.major >= 17 ? "failover" : "false",
+			can_see_pending ? "slot_name IN (SELECT string_to_table("
+							  "current_setting('" DRAINED_SLOTS_SETTING
+							  "'), ','))" :
+							  "true"),
 		false);
 }
 
@@ -152,10 +131,11 @@ read_slots(PGconn *conn, bool has_library, Saved *saved)
 		ALLOWS_CONNECTIONS,
 		INVALIDATED,
 		DRAINED,
-		DRAINED_FOR_CORE
+		ACTIVE,
+		UNCONFIRMED
 	};
-	PGresult *result = query_slots(conn, has_library);
-	int before = problems;
+	PGresult *result = query_slots(conn, has_library && !old_is_live);
+	bool any_pending = false;
 
 	for (int i = 0; i < PQntuples(result); i++)
 	{
@@ -168,24 +148,66 @@ read_slots(PGconn *conn, bool has_library, Saved *saved)
 		slot->failover = is_true(result, i, FAILOVER);
 
 		if (is_true(result, i, INVALIDATED))
+		{
 			report_problem("replication slot \"%s\" is invalidated",
 						   slot->name);
+			pg_log_error_hint("Drop it.");
+		}
 		else if (!is_true(result, i, DRAINED))
+		{
 			report_problem("replication slot \"%s\" has changes pending",
 						   slot->name);
-		else if (!is_true(result, i, DRAINED_FOR_CORE))
-			report_problem(
-				"replication slot \"%s\" has transactions pending, which pg_upgrade refuses even if they changed no rows",
-				slot->name);
+			any_pending = true;
+		}
+		else if (old_is_live && !PQgetisnull(result, i, UNCONFIRMED))
+			pg_log_info(
+				"note: replication slot \"%s\" has %s of WAL pending%s",
+				slot->name, PQgetvalue(result, i, UNCONFIRMED),
+				is_true(result, i, ACTIVE) ? "" :
+											 ", and no consumer is connected");
 		if (!is_true(result, i, ALLOWS_CONNECTIONS))
 			report_problem(
 				"replication slot \"%s\" is in database \"%s\", which does not allow connections",
 				slot->name, slot->database);
 	}
-	if (problems > before)
+	if (any_pending)
 		pg_log_error_hint(
-			"Start the old cluster, and shut it down while the consumers are connected. Drop any slot that is invalidated or not needed.");
+			"Start the old cluster with the writers kept away. Let each consumer catch up, stop it, and only then stop the server. If a slot stays pending although its consumer has stored the last change that was written, it is safe to move it to pg_current_wal_lsn() with pg_replication_slot_advance().");
 	PQclear(result);
+}
+
+/*
+ * From 17 on pg_upgrade has its own test of a slot, which takes any
+ * transaction for a change, even an ANALYZE.  A consumer may never confirm
+ * those.  We have seen that no change is pending and the fence admits none, so
+ * moving the slot past them loses nothing.
+ */
+static void
+skip_empty_transactions(PGconn *conn, const Slot *slot)
+{
+	const char *name = quoted(conn, slot->name);
+	PGconn *database;
+
+	if (query_is_true(
+			conn,
+			psprintf("SELECT binary_upgrade_logical_slot_has_caught_up(%s)",
+					 name)))
+		return;
+
+	if (options.check)
+	{
+		pg_log_info(
+			"note: replication slot \"%s\" has only empty transactions pending; \"pg_upgrade --check\" refuses that, but \"run\" and \"save\" skip them",
+			slot->name);
+		return;
+	}
+	database = connect_beside(conn, slot->database);
+	(void) query_value(
+		database,
+		psprintf(
+			"SELECT pg_replication_slot_advance(%s, pg_current_wal_lsn())",
+			name));
+	PQfinish(database);
 }
 
 /* Reports each name that the query returns as a problem. */
@@ -211,6 +233,8 @@ inspect_old_cluster(PGconn *conn, Saved *saved)
 	read_slots(conn, has_library, saved);
 	if (has_library)
 		read_requests(conn, saved);
+	if (!read_subscriptions(conn, saved))
+		problems++;
 
 	/* A two-phase consumer would wait for ever to hear how it ended. */
 	refuse_each(
@@ -224,7 +248,13 @@ inspect_old_cluster(PGconn *conn, Saved *saved)
 			conn,
 			"SELECT subname FROM pg_subscription WHERE subenabled ORDER BY 1",
 			"the old cluster has enabled subscription",
-			"Disable each with ALTER SUBSCRIPTION, so that it cannot write during the upgrade.");
+			"Disable each with ALTER SUBSCRIPTION, and enable it in the new cluster. It goes on from where it was.");
+
+	if (old_cluster.major >= 17 && !old_is_live && problems == 0)
+	{
+		for (int i = 0; i < saved->nslots; i++)
+			skip_empty_transactions(conn, &saved->slots[i]);
+	}
 }
 
 /* Returns whether there is room for a trial. */
@@ -240,10 +270,6 @@ check_room(PGconn *conn, const Saved *saved)
 	for (int i = 0; i < saved->nslots; i++)
 		appendPQExpBuffer(names, "%s\"%s\"", i > 0 ? ", " : "",
 						  saved->slots[i].name);
-
-	/* From 19 on, the library keeps a slot while there is any request. */
-	if (new_cluster.major >= 19 && saved->nrequests > 0)
-		needed++;
 
 	if (needed > limit)
 	{
@@ -268,10 +294,7 @@ check_existing_slots(PGconn *conn, const Saved *saved)
 						 "SELECT slot_name FROM pg_replication_slots "
 						 "WHERE slot_type = 'logical' OR slot_name IN (NULL");
 	for (int i = 0; i < saved->nslots; i++)
-	{
-		appendPQExpBufferStr(query, ", ");
-		appendStringLiteralConn(query, saved->slots[i].name, conn);
-	}
+		appendPQExpBuffer(query, ", %s", quoted(conn, saved->slots[i].name));
 	appendPQExpBufferStr(query, ") ORDER BY 1");
 	refuse_each(
 		conn, query->data, "the new cluster already has replication slot",
@@ -324,13 +347,58 @@ check_plugins(PGconn *conn, const Saved *saved)
 	}
 }
 
+/* Each subscription has a replication origin. */
 static void
+check_origins(PGconn *conn, const Saved *saved)
+{
+	const char *name = new_cluster.major >= 18 ?
+						   "max_active_replication_origins" :
+						   "max_replication_slots";
+	int limit = (int) query_number(conn, psprintf("SHOW %s", name));
+
+	if (saved->nsubscriptions > limit)
+		report_problem(
+			"%s is %d in the new cluster, but must be at least %d for the subscriptions",
+			name, limit, saved->nsubscriptions);
+}
+
+/* pg_upgrade refuses this too, but mark_new_cluster() comes before it. */
+static void
+check_empty(PGconn *conn)
+{
+	PGresult *result = executeQuery(
+		conn, "SELECT datname FROM pg_database WHERE datallowconn ORDER BY 1",
+		false);
+	int before = problems;
+
+	for (int i = 0; i < PQntuples(result); i++)
+	{
+		PGconn *database = connect_beside(conn, PQgetvalue(result, i, 0));
+
+		if (query_is_true(database,
+						  psprintf("SELECT count(*) > 0 FROM pg_class "
+								   "WHERE oid >= %u AND relkind IN ('r', 'm') "
+								   "AND relpersistence <> 't'",
+								   FirstNormalObjectId)))
+			report_problem("database \"%s\" of the new cluster is not empty",
+						   PQdb(database));
+		PQfinish(database);
+	}
+	if (problems > before)
+		pg_log_error_hint("Create the new cluster afresh with initdb.");
+	PQclear(result);
+}
+
+/* Returns whether it could try the plugins. */
+static bool
 inspect_new_cluster(PGconn *conn, const Saved *saved)
 {
 	bool can_decode = check_library(conn, &new_cluster);
 
+	check_empty(conn);
+	check_origins(conn, saved);
 	if (saved->nslots == 0 && saved->nrequests == 0)
-		return;
+		return true;
 
 	if (strcmp(query_value(conn, "SHOW wal_level"), "minimal") == 0)
 	{
@@ -339,8 +407,10 @@ inspect_new_cluster(PGconn *conn, const Saved *saved)
 		can_decode = false;
 	}
 	check_existing_slots(conn, saved);
-	if (check_room(conn, saved) && can_decode)
-		check_plugins(conn, saved);
+	if (!check_room(conn, saved) || !can_decode)
+		return false;
+	check_plugins(conn, saved);
+	return true;
 }
 
 /* Starts and stops each server.  Returns NULL if it has reported a problem. */
@@ -350,12 +420,26 @@ inspect_clusters(void)
 	Saved *saved = pg_malloc0(sizeof(Saved));
 	PGconn *conn;
 
-	conn = start_server(&old_cluster);
+	old_is_live = options.check && is_running(&old_cluster);
+	conn = old_is_live ? connect_to_live_server(&old_cluster) :
+						 start_server(&old_cluster, "");
 	inspect_old_cluster(conn, saved);
 	stop_server(conn);
 
-	conn = start_server(&new_cluster);
-	inspect_new_cluster(conn, saved);
+	conn = start_server(&new_cluster, "");
+	if (!inspect_new_cluster(conn, saved))
+	{
+		/* The settings are at fault, and must not hide a plugin that is. */
+		uint64 used =
+			query_number(conn, "SELECT count(*) FROM pg_replication_slots");
+
+		stop_server(conn);
+		conn = start_server(
+			&new_cluster,
+			psprintf("--wal_level=logical --max_replication_slots=%d",
+					 (int) used + 1));
+		check_plugins(conn, saved);
+	}
 	stop_server(conn);
 
 	return problems == 0 ? saved : NULL;

@@ -7,32 +7,16 @@
  */
 #include "postgres_fe.h"
 
-#include <sys/stat.h>
-
-#include "common/string.h"
-
 #include "upgrade/upgrade.h"
 
 static char *
 ask_for_data_directory(const Cluster *cluster)
 {
 	PQExpBuffer command = begin_command(cluster, "postgres");
-	FILE *output;
-	char *line;
 
 	append_option(command, "-D", cluster->directory);
 	append_option(command, "-C", "data_directory");
-	fflush(NULL);
-	output = popen(command->data, "r");
-	if (output == NULL)
-		pg_fatal("could not execute command \"%s\": %m", command->data);
-	line = pg_get_line(output, NULL);
-	if (pclose(output) != 0 || line == NULL)
-		pg_fatal("could not find the %s cluster's data directory with \"%s\"",
-				 cluster->label, command->data);
-
-	(void) pg_strip_crlf(line);
-	return line;
+	return read_command(command, "");
 }
 
 static void
@@ -52,43 +36,60 @@ locate_cluster(Cluster *cluster)
 }
 
 static void
-require_cluster(const Cluster *cluster, const Cluster *other)
+require_cluster(const Cluster *cluster)
 {
 	if (!cluster->exists)
 		pg_fatal("\"%s\" is not a data directory", cluster->datadir);
-	if (has_file(cluster, other->fence_file))
-		pg_fatal("\"%s\" is the %s cluster of an upgrade that is under way",
-				 cluster->datadir, other->label);
 }
 
-static bool
-is_same_directory(const char *first, const char *second)
+static void
+require_own_role(const Cluster *cluster, const Cluster *other)
 {
-	struct stat a;
-	struct stat b;
-
-	return stat(first, &a) == 0 && stat(second, &b) == 0 &&
-		   a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+	if (cluster->exists && has_file(cluster, other->fence_file))
+		pg_fatal("\"%s\" is the %s cluster of an upgrade", cluster->datadir,
+				 other->label);
 }
 
-/* Only for cancel may the new cluster not exist. */
+/* A cancel must not overlook a new cluster that could still be started. */
+static void
+locate_new_cluster_for_cancel(void)
+{
+	const Saved *saved = read_saved(&old_cluster, OLD_FENCE_FILE);
+
+	if (new_cluster.directory != NULL)
+		pg_log_warning("\"%s\" is not a data directory", new_cluster.datadir);
+	if (saved != NULL && saved->new_directory != NULL)
+	{
+		new_cluster.directory = saved->new_directory;
+		locate_cluster(&new_cluster);
+	}
+}
+
+/*
+ * For cancel, the new cluster need not exist.  The old one need not once the
+ * new one holds what was saved.
+ */
 void
 locate_clusters(void)
 {
 	locate_cluster(&old_cluster);
-	require_cluster(&old_cluster, &new_cluster);
-	if (new_cluster.directory == NULL)
+	require_own_role(&old_cluster, &new_cluster);
+	if (new_cluster.directory != NULL)
+		locate_cluster(&new_cluster);
+
+	if (!new_cluster.exists || !(has_file(&new_cluster, NEW_FENCE_FILE) ||
+								 has_file(&new_cluster, RESTORED_FILE)))
+		require_cluster(&old_cluster);
+	if (options.command != COMMAND_CANCEL)
+		require_cluster(&new_cluster);
+	else if (!new_cluster.exists)
+		locate_new_cluster_for_cancel();
+	if (!old_cluster.exists || !new_cluster.exists)
 		return;
 
-	locate_cluster(&new_cluster);
-	if (options.command == COMMAND_CANCEL && !new_cluster.exists)
-	{
-		pg_log_warning("\"%s\" is not a data directory", new_cluster.datadir);
-		return;
-	}
-	if (is_same_directory(old_cluster.datadir, new_cluster.datadir))
+	if (is_shared_file("."))
 		pg_fatal("the old and the new cluster have the same data directory");
-	require_cluster(&new_cluster, &old_cluster);
+	require_own_role(&new_cluster, &old_cluster);
 
 	if (old_cluster.major < 15 || old_cluster.major > 18 ||
 		new_cluster.major < old_cluster.major)

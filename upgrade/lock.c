@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * lock.c
- *	  One command at a time for an old cluster.
+ *	  One command at a time for an upgrade.
  *
  * A command stops servers that a killed one left running, and cancel lifts the
  * fence.  Neither may happen under a command that is alive, nor under a
@@ -27,6 +27,7 @@
 #define OUR_BYTE 0
 #define PG_UPGRADE_BYTE 1
 
+static const Cluster *locked;
 static char *lock_path;
 static int lock_fd;
 
@@ -47,7 +48,7 @@ lock_or_exit(off_t byte, const char *holder)
 	if (errno != EACCES && errno != EAGAIN)
 		pg_fatal("could not lock file \"%s\": %m", lock_path);
 
-	pg_log_error("%s is still at work on \"%s\"", holder, old_cluster.datadir);
+	pg_log_error("%s is still at work on \"%s\"", holder, locked->datadir);
 	pg_log_error_hint("Wait for it to finish, or end it.");
 	exit(1);
 }
@@ -63,12 +64,14 @@ lock_upgrade(void)
 {
 	struct stat status;
 
-	lock_path = psprintf("%s/%s.lock", old_cluster.datadir, PROGRAM_NAME);
+	locked = old_cluster.exists ? &old_cluster : &new_cluster;
+	lock_path = psprintf("%s/%s.lock", locked->datadir, PROGRAM_NAME);
+	use_permissions_of(locked);
 
 	/* The last holder may remove the file between our opening and locking. */
 	for (;;)
 	{
-		lock_fd = open(lock_path, O_RDWR | O_CREAT, PG_FILE_MODE_OWNER);
+		lock_fd = open(lock_path, O_RDWR | O_CREAT, pg_file_create_mode);
 		if (lock_fd < 0)
 			pg_fatal("could not open file \"%s\": %m", lock_path);
 		lock_or_exit(OUR_BYTE, "another " PROGRAM_NAME);

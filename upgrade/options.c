@@ -35,8 +35,8 @@ help(const char *progname)
 	printf("\nCommands:\n");
 	printf("  run      save, run pg_upgrade and restore, or go on after an interruption\n");
 	printf("  save     check and record the slots and requests, and fence both clusters\n");
-	printf("  restore  after pg_upgrade, create them in the new cluster and lift the fence\n");
-	printf("  cancel   lift the fence and restore nothing\n");
+	printf("  restore  after pg_upgrade, create them in the new cluster and lift its fence\n");
+	printf("  cancel   go back to the old cluster, and lift its fence\n");
 	printf("\nOptions:\n");
 	printf("  -b, --old-bindir=BINDIR    old cluster executable directory (PGBINOLD)\n");
 	printf("  -B, --new-bindir=BINDIR    new cluster executable directory (PGBINNEW;\n");
@@ -53,8 +53,8 @@ help(const char *progname)
 	printf("  -v, --verbose              report each step\n");
 	printf("  -V, --version              output version information, then exit\n");
 	printf("  -?, --help                 show this help, then exit\n");
-	printf("\nBoth clusters must be stopped, and have logical_toggle in\n");
-	printf("shared_preload_libraries.\n");
+	printf("\nBoth clusters must have logical_toggle in shared_preload_libraries, and be\n");
+	printf("stopped.  With --check, the old one may be running.\n");
 	/* clang-format on */
 }
 
@@ -196,8 +196,7 @@ parse_our_options(int argc, char **argv)
 static void
 parse_pg_upgrade_options(int argc, char **argv)
 {
-	static const struct option long_options[] = {
-		SHARED_OPTIONS, {"no-sync", no_argument, NULL, 'N'}, {0}};
+	static const struct option long_options[] = {SHARED_OPTIONS, {0}};
 	int letter;
 
 	for (int i = 1; i < argc; i++)
@@ -205,14 +204,9 @@ parse_pg_upgrade_options(int argc, char **argv)
 
 	opterr = 0;
 	optind = 1;
-	while ((letter = getopt_long(argc, argv, SHARED_LETTERS "j:N",
-								 long_options, NULL)) != -1)
-	{
-		if (letter == 'N')
-			options.no_sync = true;
-		else
-			(void) apply_option(letter, optarg);
-	}
+	while ((letter = getopt_long(argc, argv, SHARED_LETTERS "j:", long_options,
+								 NULL)) != -1)
+		(void) apply_option(letter, optarg);
 }
 
 /*
@@ -268,14 +262,18 @@ check_directories(const char *argv0)
 	old_cluster.directory =
 		checked_directory(old_cluster.directory, "-d/--old-datadir", "");
 
-	/* A cancel starts no server, and the new cluster may be gone by then. */
+	/* A cancel runs no pg_upgrade, and the new cluster may be gone by then. */
 	if (options.command != COMMAND_CANCEL || new_cluster.directory != NULL)
 		new_cluster.directory =
 			checked_directory(new_cluster.directory, "-D/--new-datadir", "");
-	if (options.command != COMMAND_CANCEL)
-		options.socketdir =
-			checked_directory(options.socketdir ? options.socketdir : ".",
-							  "-s/--socketdir", "',");
+	if (options.socketdir == NULL)
+		options.socketdir = ".";
+	options.socketdir =
+		options.command == COMMAND_CANCEL ?
+			make_absolute_path(options.socketdir) :
+			checked_directory(options.socketdir, "-s/--socketdir", "',");
+	if (options.socketdir == NULL)
+		exit(1);
 }
 
 static void

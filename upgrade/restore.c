@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * restore.c
- *	  Making the slots and requests in the new cluster.
+ *	  Making the slots and requests in the new cluster, and going back on that.
  *
  * All of it can be done again, so an interrupted attempt needs no undoing.
  *
@@ -10,51 +10,6 @@
 #include "postgres_fe.h"
 
 #include "upgrade/upgrade.h"
-
-/*
- * Is this the cluster that was saved, with pg_upgrade done?  Returns NULL if
- * so, and otherwise a sentence.  Whoever ran pg_upgrade, it left three marks:
- *
- * - It froze template0 at the old cluster's next XID.  If that is the saved
- *   one, no transaction came between our check and its copy.
- * - It set the next OID to the old cluster's, and only once the last file was
- *   in place.  Our own work moves that, so the caller must record our answer.
- * - It began the WAL past the old cluster's.  A subscriber asks to resume at
- *   its old position, and would skip any change that lay before that.
- */
-const char *
-why_not_upgraded(PGconn *conn, const Saved *saved)
-{
-	PGresult *result = executeQuery(
-		conn,
-		psprintf("SELECT datfrozenxid = '%u', next_oid = '%u', "
-				 "pg_current_wal_lsn() - '0/0' > " UINT64_FORMAT " "
-				 "FROM pg_database, pg_control_checkpoint() "
-				 "WHERE datname = 'template0'",
-				 (uint32) saved->next_xid, (Oid) saved->next_oid,
-				 saved->end_of_wal),
-		false);
-	const char *reason = NULL;
-
-	if (PQntuples(result) != 1 || !is_true(result, 0, 0))
-		reason =
-			"Either pg_upgrade has not run, or the old cluster was written to after the save.";
-	else if (!is_true(result, 0, 1))
-		reason = "pg_upgrade has not finished.";
-	else if (!is_true(result, 0, 2))
-		reason =
-			"Its WAL position is not past the old cluster's, so consumers would skip changes.";
-	PQclear(result);
-	return reason;
-}
-
-static void
-append_literal(PQExpBuffer query, const char *before, const char *value,
-			   PGconn *conn)
-{
-	appendPQExpBufferStr(query, before);
-	appendStringLiteralConn(query, value, conn);
-}
 
 static const char *
 sql_boolean(bool value)
@@ -66,68 +21,78 @@ sql_boolean(bool value)
 static bool
 has_arrived(PGconn *conn, const Slot *slot)
 {
-	PQExpBuffer query = createPQExpBuffer();
-	PGresult *result;
-	bool found;
+	const char *matches = query_value(
+		conn,
+		psprintf("SELECT (SELECT plugin IS NOT DISTINCT FROM %s "
+				 "AND database = current_database() AND wal_status <> 'lost' "
+				 "AND two_phase = %s AND %s = %s "
+				 "FROM pg_replication_slots WHERE slot_name = %s)",
+				 quoted(conn, slot->plugin), sql_boolean(slot->two_phase),
+				 new_cluster.major >= 17 ? "failover" : "false",
+				 sql_boolean(slot->failover), quoted(conn, slot->name)));
 
-	append_literal(query, "SELECT plugin = ", slot->plugin, conn);
-	appendPQExpBuffer(query,
-					  " AND database = current_database()"
-					  " AND wal_status <> 'lost' AND two_phase = %s",
-					  sql_boolean(slot->two_phase));
-	if (new_cluster.major >= 17)
-		appendPQExpBuffer(query, " AND failover = %s",
-						  sql_boolean(slot->failover));
-	append_literal(query,
-				   " FROM pg_replication_slots WHERE slot_name = ", slot->name,
-				   conn);
-
-	result = executeQuery(conn, query->data, false);
-	found = PQntuples(result) > 0;
-	if (found && !is_true(result, 0, 0))
+	if (*matches == 'f')
 		pg_fatal(
 			"replication slot \"%s\" exists in the new cluster, but is not as it was saved",
 			slot->name);
-	PQclear(result);
-	destroyPQExpBuffer(query);
-	return found;
+	return *matches == 't';
+}
+
+/*
+ * The library of release 1.1 let a superuser write after "pg_ctl restart".
+ * That shows in the statistics, since pg_upgrade neither carries them nor
+ * writes a row of a user's table.
+ */
+void
+require_no_missed_writes(PGconn *conn, const Saved *saved)
+{
+	for (int i = 0; i < saved->nslots; i++)
+	{
+		const Slot *slot = &saved->slots[i];
+		PGconn *database = connect_beside(conn, slot->database);
+
+		if (!has_arrived(database, slot) &&
+			query_is_true(database,
+						  "SELECT count(*) > 0 FROM pg_stat_user_tables "
+						  "WHERE n_tup_ins + n_tup_upd + n_tup_del > 0"))
+			pg_fatal(
+				"replication slot \"%s\" would miss rows that were written to the new cluster in spite of the fence",
+				slot->name);
+		PQfinish(database);
+	}
 }
 
 static void
 create_slot(PGconn *conn, const Slot *slot)
 {
-	PQExpBuffer query = createPQExpBuffer();
-
-	append_literal(query, "SELECT pg_create_logical_replication_slot(",
-				   slot->name, conn);
-	append_literal(query, ", ", slot->plugin, conn);
-	appendPQExpBuffer(query, ", twophase => %s%s)",
-					  sql_boolean(slot->two_phase),
-					  slot->failover ? ", failover => true" : "");
-
 	pg_log_debug("creating replication slot \"%s\"", slot->name);
-	PQclear(executeQuery(conn, query->data, false));
-	destroyPQExpBuffer(query);
+	(void) query_value(
+		conn,
+		psprintf(
+			"SELECT pg_create_logical_replication_slot(%s, %s, twophase => %s%s)",
+			quoted(conn, slot->name), quoted(conn, slot->plugin),
+			sql_boolean(slot->two_phase),
+			slot->failover ? ", failover => true" : ""));
 }
 
 void
-restore_slots(const Saved *saved)
+restore_slots(PGconn *conn, const Saved *saved)
 {
-	PGconn *conn = NULL;
+	PGconn *database = NULL;
 
 	for (int i = 0; i < saved->nslots; i++)
 	{
 		const Slot *slot = &saved->slots[i];
 
-		if (conn == NULL || strcmp(PQdb(conn), slot->database) != 0)
+		if (database == NULL || strcmp(PQdb(database), slot->database) != 0)
 		{
-			PQfinish(conn);
-			conn = connect_to(&new_cluster, slot->database);
+			PQfinish(database);
+			database = connect_beside(conn, slot->database);
 		}
-		if (!has_arrived(conn, slot))
-			create_slot(conn, slot);
+		if (!has_arrived(database, slot))
+			create_slot(database, slot);
 	}
-	PQfinish(conn);
+	PQfinish(database);
 }
 
 /*
@@ -137,27 +102,64 @@ restore_slots(const Saved *saved)
 void
 restore_requests(PGconn *conn, const Saved *saved)
 {
-	PQExpBuffer query;
-
 	if (saved->nrequests == 0)
 		return;
 
-	query = createPQExpBuffer();
-	appendPQExpBufferStr(
-		query,
+	executeCommand(
+		conn,
 		"CREATE FUNCTION pg_temp.restore_request(text) RETURNS void STRICT "
-		"LANGUAGE C AS '$libdir/logical_toggle', '" RESTORE_REQUEST_SYMBOL
-		"'");
-	executeCommand(conn, query->data, false);
+		"LANGUAGE C AS '$libdir/logical_toggle', '" RESTORE_REQUEST_SYMBOL "'",
+		false);
 
 	pg_log_debug("storing the requests");
 	for (int i = 0; i < saved->nrequests; i++)
+		(void) query_value(conn, psprintf("SELECT pg_temp.restore_request(%s)",
+										  quoted(conn, saved->requests[i])));
+}
+
+static bool
+slot_has_moved(PGconn *conn, const Slot *slot, uint64 restored_at)
+{
+	return !query_is_true(
+		conn,
+		psprintf("SELECT (SELECT confirmed_flush_lsn - '0/0' <= " UINT64_FORMAT
+				 " FROM pg_replication_slots WHERE slot_name = %s)",
+				 restored_at, quoted(conn, slot->name)));
+}
+
+/*
+ * Say who cannot go back to the old cluster.  A consumer that has read from
+ * the new one is at a later LSN, and would skip all that the old one writes up
+ * to there.  A subscription's publisher does not send twice what the new one
+ * has confirmed.  Without a connection to the new cluster, we name them all.
+ */
+void
+report_consumers(PGconn *conn, const Saved *saved)
+{
+	const char *why =
+		conn != NULL ? "since it has read from" : "if it has read from";
+
+	for (int i = 0; i < saved->nslots; i++)
 	{
-		resetPQExpBuffer(query);
-		append_literal(query, "SELECT pg_temp.restore_request(",
-					   saved->requests[i], conn);
-		appendPQExpBufferChar(query, ')');
-		PQclear(executeQuery(conn, query->data, false));
+		const Slot *slot = &saved->slots[i];
+
+		if (conn == NULL || slot_has_moved(conn, slot, saved->restored_at))
+			pg_log_warning(
+				"the consumer of replication slot \"%s\" needs a new copy, %s the new cluster",
+				slot->name, why);
 	}
-	destroyPQExpBuffer(query);
+	for (int i = 0; i < saved->nsubscriptions; i++)
+	{
+		const Subscription *sub = &saved->subscriptions[i];
+
+		if (conn == NULL || subscription_has_moved(conn, sub))
+			pg_log_warning(
+				"subscription \"%s\" needs a new copy, %s it has received changes in the new cluster",
+				sub->name, conn != NULL ? "since" : "if");
+	}
+	pg_log_warning(
+		"the old cluster lacks whatever was written to the new one");
+	if (conn != NULL && saved->nslots > 0)
+		pg_log_warning_hint(
+			"A consumer that read from the new cluster but confirmed nothing needs a new copy too.");
 }

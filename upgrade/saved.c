@@ -5,12 +5,18 @@
  *
  * It is empty until the checks have passed, and then has lines such as these:
  *
- *		logical_toggle_upgrade 1
+ *		logical_toggle_upgrade 2
  *		cluster SYSTEM_IDENTIFIER NEXT_XID NEXT_OID END_OF_WAL
+ *		into NEW_DIRECTORY
  *		slot NAME DATABASE PLUGIN TWO_PHASE FAILOVER
  *		request WORD
+ *		subscription NAME DATABASE POSITION TABLES
  *		upgraded
+ *		restored END_OF_WAL SHARES_FILES
+ *		cancelled
  *		checksum CRC
+ *
+ * Version 1 has only the lines "cluster", "slot", "request" and "upgraded".
  *
  * Numbers are decimal, and flags are 0 or 1.  In names, a space, a percent
  * sign and each byte that is not printable ASCII are written as %XX.  The last
@@ -26,7 +32,7 @@
 
 #include "upgrade/upgrade.h"
 
-#define FORMAT_VERSION 1
+#define FORMAT_VERSION 2
 #define MAX_WORDS 6
 
 /* Returns the new entry, for the caller to fill in. */
@@ -44,6 +50,16 @@ add_request(Saved *saved, char *word)
 	saved->requests =
 		pg_realloc(saved->requests, (saved->nrequests + 1) * sizeof(char *));
 	saved->requests[saved->nrequests++] = word;
+}
+
+/* Returns the new entry, for the caller to fill in. */
+Subscription *
+add_subscription(Saved *saved)
+{
+	saved->subscriptions =
+		pg_realloc(saved->subscriptions,
+				   (saved->nsubscriptions + 1) * sizeof(Subscription));
+	return &saved->subscriptions[saved->nsubscriptions++];
 }
 
 static char *
@@ -81,6 +97,9 @@ write_saved(const Cluster *cluster, const Saved *saved)
 					  " " UINT64_FORMAT " " UINT64_FORMAT "\n",
 					  saved->system_identifier, saved->next_xid,
 					  saved->next_oid, saved->end_of_wal);
+	appendPQExpBufferStr(text, "into");
+	append_name(text, new_cluster.directory);
+	appendPQExpBufferChar(text, '\n');
 	for (int i = 0; i < saved->nslots; i++)
 	{
 		const Slot *slot = &saved->slots[i];
@@ -93,8 +112,22 @@ write_saved(const Cluster *cluster, const Saved *saved)
 	}
 	for (int i = 0; i < saved->nrequests; i++)
 		appendPQExpBuffer(text, "request %s\n", saved->requests[i]);
+	for (int i = 0; i < saved->nsubscriptions; i++)
+	{
+		const Subscription *sub = &saved->subscriptions[i];
+
+		appendPQExpBufferStr(text, "subscription");
+		append_name(text, sub->name);
+		append_name(text, sub->database);
+		appendPQExpBuffer(text, " %s %s\n", sub->position, sub->tables);
+	}
 	if (saved->upgraded)
 		appendPQExpBufferStr(text, "upgraded\n");
+	if (saved->restored_at != 0)
+		appendPQExpBuffer(text, RESTORED_WORD " " UINT64_FORMAT " %d\n",
+						  saved->restored_at, saved->shares_files);
+	if (saved->cancelled)
+		appendPQExpBufferStr(text, CANCELLED_WORD "\n");
 	appendPQExpBufferStr(text, checksum_line(text->data, text->len));
 
 	if (PQExpBufferBroken(text))
@@ -155,6 +188,17 @@ parse_slot(char **words, Saved *saved)
 		   parse_flag(words[5], &slot->failover);
 }
 
+static bool
+parse_subscription(char **words, Saved *saved)
+{
+	Subscription *sub = add_subscription(saved);
+
+	sub->position = words[3];
+	sub->tables = words[4];
+	return parse_name(words[1], &sub->name) &&
+		   parse_name(words[2], &sub->database);
+}
+
 /* The line after the version describes the cluster, and no other does. */
 static bool
 parse_line(char *line, int number, Saved *saved)
@@ -174,74 +218,47 @@ parse_line(char *line, int number, Saved *saved)
 			   parse_number(words[4], &saved->end_of_wal);
 	if (count == 6 && strcmp(words[0], "slot") == 0)
 		return parse_slot(words, saved);
+	if (count == 5 && strcmp(words[0], "subscription") == 0)
+		return parse_subscription(words, saved);
+	if (count == 2 && strcmp(words[0], "into") == 0)
+		return parse_name(words[1], &saved->new_directory);
+	if (count == 3 && strcmp(words[0], RESTORED_WORD) == 0)
+		return parse_number(words[1], &saved->restored_at) &&
+			   parse_flag(words[2], &saved->shares_files);
 
 	if (count == 2 && strcmp(words[0], "request") == 0)
 		add_request(saved, words[1]);
 	else if (count == 1 && strcmp(words[0], "upgraded") == 0)
 		saved->upgraded = true;
+	else if (count == 1 && strcmp(words[0], CANCELLED_WORD) == 0)
+		saved->cancelled = true;
 	else
 		return false;
 	return true;
 }
 
-static void
-report_damage(const Cluster *cluster, const char *detail)
-{
-	const Cluster *other =
-		cluster == &old_cluster ? &new_cluster : &old_cluster;
-
-	pg_log_error("saved file \"%s/%s\" is damaged", cluster->datadir,
-				 cluster->fence_file);
-	pg_log_error_detail("%s", detail);
-	pg_log_error_hint("Replace it with its copy \"%s/%s\", or cancel.",
-					  other->datadir, other->fence_file);
-	exit(1);
-}
-
-/* This comes first, as another version may have another kind of checksum. */
-static void
-check_version(const Cluster *cluster, const char *text)
+/* Returns what is wrong with the text, or NULL. */
+static const char *
+parse_text(char *text, size_t length, Saved *saved)
 {
 	const size_t prefix = strlen(PROGRAM_NAME " ");
-	long version;
+	char *last_line = strstr(text, "\nchecksum ");
+	char *line;
 
+	/* This comes first, as another version may have another checksum. */
 	if (strncmp(text, PROGRAM_NAME " ", prefix) != 0 ||
 		!isdigit((unsigned char) text[prefix]))
-		report_damage(cluster, "It does not begin with a version.");
+		return "it does not begin with a version";
+	saved->version = (int) strtol(text + prefix, NULL, 10);
+	if (saved->version < 1 || saved->version > FORMAT_VERSION)
+		return psprintf("it has unsupported version %d", saved->version);
 
-	version = strtol(text + prefix, NULL, 10);
-	if (version != FORMAT_VERSION)
-	{
-		pg_log_error("saved file \"%s/%s\" has unsupported version %ld",
-					 cluster->datadir, cluster->fence_file, version);
-		pg_log_error_hint("Use the release of %s that saved it, or cancel.",
-						  PROGRAM_NAME);
-		exit(1);
-	}
-}
-
-/* Returns NULL if the cluster is not fenced, or if the file is still empty. */
-Saved *
-read_saved(const Cluster *cluster)
-{
-	size_t length;
-	char *text = read_file(cluster, cluster->fence_file, &length);
-	char *last_line;
-	char *line;
-	Saved *saved;
-
-	if (text == NULL || length == 0)
-		return NULL;
-	check_version(cluster, text);
-
-	last_line = strstr(text, "\nchecksum ");
 	if (last_line == NULL || strlen(text) != length)
-		report_damage(cluster, "It is incomplete.");
+		return "it is incomplete";
 	last_line++;
 	if (strcmp(last_line, checksum_line(text, last_line - text)) != 0)
-		report_damage(cluster, "Its checksum does not match.");
+		return "its checksum does not match";
 
-	saved = pg_malloc0(sizeof(Saved));
 	line = strchr(text, '\n') + 1;
 	for (int number = 2; number == 2 || line < last_line; number++)
 	{
@@ -249,8 +266,44 @@ read_saved(const Cluster *cluster)
 
 		*end = '\0';
 		if (!parse_line(line, number, saved))
-			report_damage(cluster, psprintf("Line %d is invalid.", number));
+			return psprintf("line %d is invalid", number);
 		line = end + 1;
 	}
-	return saved;
+	return NULL;
+}
+
+/*
+ * Returns NULL if there is no such file, or if it is still empty.  Only cancel
+ * goes on without a file that cannot be understood.
+ */
+Saved *
+read_saved(const Cluster *cluster, const char *name)
+{
+	const Cluster *other =
+		cluster == &old_cluster ? &new_cluster : &old_cluster;
+	size_t length;
+	char *text = cluster->exists ? read_file(cluster, name, &length) : NULL;
+	const char *fault;
+	Saved *saved;
+
+	if (text == NULL || length == 0)
+		return NULL;
+	saved = pg_malloc0(sizeof(Saved));
+	fault = parse_text(text, length, saved);
+	if (fault == NULL)
+		return saved;
+
+	pg_log_generic(options.command == COMMAND_CANCEL ? PG_LOG_WARNING :
+													   PG_LOG_ERROR,
+				   PG_LOG_PRIMARY, "cannot use saved file \"%s/%s\": %s",
+				   cluster->datadir, name, fault);
+	if (options.command == COMMAND_CANCEL)
+		return NULL;
+	if (saved->version > FORMAT_VERSION)
+		pg_log_error_hint("Use the release of %s that saved it, or cancel.",
+						  PROGRAM_NAME);
+	else
+		pg_log_error_hint("Replace it with its copy \"%s/%s\", or cancel.",
+						  other->datadir, other->fence_file);
+	exit(1);
 }

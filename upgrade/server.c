@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * server.c
- *	  Running a cluster's server for our own use.
+ *	  Running a cluster's server for our own use, and querying it.
  *
  * We start a server as pg_upgrade does: in binary-upgrade mode, which the
  * fence lets through, and with only a private socket.  One runs at a time.
@@ -11,17 +11,15 @@
 #include "postgres_fe.h"
 
 #include "fe_utils/connect_utils.h"
+#include "utils/pidfile.h"
 
 #include "upgrade/upgrade.h"
-
-#define LOG_FILE PROGRAM_NAME ".log"
 
 /* The server keeps its last command line here, each argument in quotes. */
 #define OPTIONS_FILE "postmaster.opts"
 #define OUR_MARK "cluster_name=" PROGRAM_NAME
 
 static const Cluster *running = NULL;
-static char *options_before;
 
 static bool
 last_start_had(const Cluster *cluster, const char *argument)
@@ -38,7 +36,32 @@ last_start_was_ordinary(const Cluster *cluster)
 	return !last_start_had(cluster, "-b");
 }
 
-static bool
+/*
+ * "pg_ctl restart" repeats the last command line, and should not repeat ours
+ * or pg_upgrade's.  This puts back the one that we found.
+ */
+void
+put_back_last_start(const Cluster *cluster)
+{
+	const char *line = read_file(cluster, OPTIONS_FILE, NULL);
+
+	if (cluster->last_start == NULL)
+		(void) remove_file(cluster, OPTIONS_FILE);
+	else if (line == NULL || strcmp(line, cluster->last_start) != 0)
+		write_file(cluster, OPTIONS_FILE, cluster->last_start);
+}
+
+/* And this leaves a plain one in place of one in binary-upgrade mode. */
+void
+forget_last_start(const Cluster *cluster)
+{
+	if (!last_start_was_ordinary(cluster))
+		write_file(cluster, OPTIONS_FILE,
+				   psprintf("%s/postgres \"-D\" \"%s\"\n", cluster->bindir,
+							cluster->directory));
+}
+
+bool
 is_running(const Cluster *cluster)
 {
 	PQExpBuffer command;
@@ -78,7 +101,17 @@ stop_leftover_server(const Cluster *cluster)
 		 last_start_had(cluster, OUR_MARK)) &&
 		is_running(cluster) && !shut_down(cluster))
 		exit(1);
-	(void) remove_file(cluster, LOG_FILE);
+	(void) remove_file(cluster, SERVER_LOG_FILE);
+}
+
+/* Call once, with the lock held. */
+void
+take_over_cluster(Cluster *cluster)
+{
+	if (!cluster->exists)
+		return;
+	stop_leftover_server(cluster);
+	cluster->last_start = read_file(cluster, OPTIONS_FILE, NULL);
 }
 
 void
@@ -94,12 +127,12 @@ require_stopped(const Cluster *cluster)
 
 /* Ours come last, so that they prevail. */
 static char *
-server_options(const Cluster *cluster)
+server_options(const Cluster *cluster, const char *more)
 {
 	PQExpBuffer text = createPQExpBuffer();
 
-	appendPQExpBuffer(text, "%s -b -p %d -c " OUR_MARK, cluster->options,
-					  cluster->port);
+	appendPQExpBuffer(text, "%s %s -b -p %d -c " OUR_MARK, cluster->options,
+					  more, cluster->port);
 	append_option(text, "-c", "listen_addresses=");
 	append_option(text, "-c", "unix_socket_permissions=0700");
 	append_option(text, "-k", psprintf("\"%s\"", options.socketdir));
@@ -113,42 +146,13 @@ server_options(const Cluster *cluster)
 	return text->data;
 }
 
-/* Returns a connection to template1. */
-PGconn *
-start_server(const Cluster *cluster)
-{
-	PQExpBuffer command = begin_command(cluster, "pg_ctl");
-
-	Assert(running == NULL);
-
-	append_option(command, "start -s -w -D", cluster->directory);
-	append_option(command, "-o", server_options(cluster));
-	append_option(command, ">", psprintf("%s/%s", cluster->datadir, LOG_FILE));
-	appendPQExpBufferStr(command, " 2>&1");
-
-	pg_log_debug("starting the %s server with %s", cluster->label,
-				 command->data);
-	options_before = read_file(cluster, OPTIONS_FILE, NULL);
-	running = cluster;
-	if (run_command(command) != 0)
-	{
-		const char *log = read_file(cluster, LOG_FILE, NULL);
-
-		pg_log_error("could not start the %s server", cluster->label);
-		if (log != NULL)
-			pg_log_error_detail("Its output was:\n%s", log);
-		exit(1);
-	}
-	return connect_to(cluster, "template1");
-}
-
 /*
  * Names are bytes to us, as they are in the shared catalogs, so nothing may
  * convert them.  Nor may a setting of the role or the database, or a
  * synchronous standby that cannot connect, get in the way.
  */
-PGconn *
-connect_to(const Cluster *cluster, const char *database)
+static PGconn *
+connect_at(const char *host, const char *port, const char *database)
 {
 	ConnParams params = {
 		.dbname = "hostaddr='' client_encoding=SQL_ASCII options='"
@@ -156,14 +160,71 @@ connect_to(const Cluster *cluster, const char *database)
 				  "-c statement_timeout=0 -c idle_session_timeout=0 "
 				  "-c synchronous_commit=local -c role=none'",
 		.override_dbname = database,
-		.pghost = options.socketdir,
-		.pgport = psprintf("%d", cluster->port),
+		.pghost = host,
+		.pgport = port,
 		.pguser = options.username,
 		.prompt_password = TRI_NO};
 
-	Assert(running == cluster);
-
 	return connectDatabase(&params, PROGRAM_NAME, false, false, false);
+}
+
+/* Another connection to the same server */
+PGconn *
+connect_beside(PGconn *conn, const char *database)
+{
+	return connect_at(PQhost(conn), PQport(conn), database);
+}
+
+/* Connects to template1 of a server that someone else has started. */
+PGconn *
+connect_to_live_server(const Cluster *cluster)
+{
+	char *rest = read_file(cluster, "postmaster.pid", NULL);
+	const char *lines[LOCK_FILE_LINE_SOCKET_DIR + 1];
+
+	for (int i = 1; i <= LOCK_FILE_LINE_SOCKET_DIR; i++)
+	{
+		lines[i] = rest;
+		if (rest == NULL || (rest = strchr(rest, '\n')) == NULL)
+			pg_fatal("the %s cluster's server is starting or stopping",
+					 cluster->label);
+		*rest++ = '\0';
+	}
+	if (*lines[LOCK_FILE_LINE_SOCKET_DIR] == '\0')
+		lines[LOCK_FILE_LINE_SOCKET_DIR] = "localhost";
+	return connect_at(lines[LOCK_FILE_LINE_SOCKET_DIR],
+					  lines[LOCK_FILE_LINE_PORT], "template1");
+}
+
+/* Takes more options for the server.  Returns a connection to template1. */
+PGconn *
+start_server(const Cluster *cluster, const char *more)
+{
+	PQExpBuffer command = begin_command(cluster, "pg_ctl");
+
+	Assert(running == NULL);
+
+	append_option(command, "start -s -w -D", cluster->directory);
+	append_option(command, "-o", server_options(cluster, more));
+	append_option(command, ">",
+				  psprintf("%s/%s", cluster->datadir, SERVER_LOG_FILE));
+	appendPQExpBufferStr(command, " 2>&1");
+
+	pg_log_debug("starting the %s server with %s", cluster->label,
+				 command->data);
+	use_permissions_of(cluster);
+	running = cluster;
+	if (run_command(command) != 0)
+	{
+		const char *log = read_file(cluster, SERVER_LOG_FILE, NULL);
+
+		pg_log_error("could not start the %s server", cluster->label);
+		if (log != NULL)
+			pg_log_error_detail("Its output was:\n%s", log);
+		exit(1);
+	}
+	return connect_at(options.socketdir, psprintf("%d", cluster->port),
+					  "template1");
 }
 
 /* Stop the server that we started, if any.  Returns false on failure. */
@@ -182,11 +243,11 @@ abandon_server(void)
 		if (is_running(cluster) && !shut_down(cluster))
 			return false;
 
-		/* After a refusal, "pg_ctl restart" must not repeat our options. */
-		if (cluster == &old_cluster && options_before != NULL)
-			write_file(cluster, OPTIONS_FILE, options_before);
+		/* While the new cluster is fenced, ours shows that the fence held. */
+		if (!has_file(cluster, NEW_FENCE_FILE))
+			put_back_last_start(cluster);
 	}
-	(void) remove_file(cluster, LOG_FILE);
+	(void) remove_file(cluster, SERVER_LOG_FILE);
 	return true;
 }
 
@@ -197,4 +258,38 @@ stop_server(PGconn *conn)
 	PQfinish(conn);
 	if (!abandon_server())
 		exit(1);
+}
+
+/* The first value of a query, which is empty if it is null */
+char *
+query_value(PGconn *conn, const char *query)
+{
+	PGresult *result = executeQuery(conn, query, false);
+	char *value = copy_value(result, 0, 0);
+
+	PQclear(result);
+	return value;
+}
+
+bool
+query_is_true(PGconn *conn, const char *query)
+{
+	return *query_value(conn, query) == 't';
+}
+
+uint64
+query_number(PGconn *conn, const char *query)
+{
+	return strtou64(query_value(conn, query), NULL, 10);
+}
+
+/* Text as an SQL literal */
+char *
+quoted(PGconn *conn, const char *text)
+{
+	char *literal = PQescapeLiteral(conn, text, strlen(text));
+
+	if (literal == NULL)
+		pg_fatal("could not quote \"%s\": %s", text, PQerrorMessage(conn));
+	return literal;
 }

@@ -8,7 +8,7 @@ use parent 'ToggleNode';
 use Carp;
 use File::Path qw(remove_tree);
 use IPC::Run;
-use PostgreSQL::Test::Utils qw(append_to_file run_log slurp_file system_or_bail);
+use PostgreSQL::Test::Utils qw(append_to_file run_command run_log slurp_file system_or_bail);
 use Test::More;
 
 my @nodes;
@@ -23,13 +23,14 @@ END
 }
 
 # pg_upgrade wants checksums to match, and the default depends on the major.
+# Small WAL segments make a snapshot quick.
 sub init
 {
 	my ($self, %params) = @_;
 
 	push @nodes, $self;
 	$self->SUPER::init(%params,
-		extra => [ qw(--data-checksums --encoding=UTF8 --no-locale), @{ $params{extra} // [] } ],
+		extra => [ qw(--data-checksums --encoding=UTF8 --no-locale --wal-segsize=1), @{ $params{extra} // [] } ],
 		conf => "autovacuum = off\n" . ($params{conf} // ''));
 
 	# The Cluster.pm of 19 sets this whatever the server's version.
@@ -43,6 +44,14 @@ sub data_dir { return $_[0]->basedir . "/it's the dàta; & more"; }
 sub path { return $_[0]->data_dir . "/$_[1]"; }
 
 sub bindir { return $_[0]->{bindir} //= $_[0]->config_data('--bindir'); }
+
+sub control
+{
+	my ($self, $field) = @_;
+	my ($output) = run_command([ $self->bindir . '/pg_controldata', $self->data_dir ]);
+
+	return $output =~ /\Q$field\E:\s+(.*)/ ? $1 : croak "no $field in:\n$output";
+}
 
 sub is_running { return -e $_[0]->path('postmaster.pid'); }
 
@@ -96,7 +105,7 @@ sub is_fenced
 	my ($self, $name) = @_;
 
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	return like($self->run_alone(''), qr/cannot start the server while logical_toggle_upgrade/, $name);
+	return like($self->run_alone(''), qr/cannot start the server \w+ logical_toggle_upgrade/, $name);
 }
 
 # Start as pg_upgrade does.  Returns a function that stops the server.
@@ -107,6 +116,25 @@ sub start_for_upgrade
 
 	system_or_bail(@pg_ctl, '-o', '-b', 'start');
 	return sub { system_or_bail(@pg_ctl, 'stop') };
+}
+
+# Start with the last command line.  Returns a function that stops the server.
+sub repeat_last_start
+{
+	my ($self) = @_;
+	my @pg_ctl = ($self->bindir . '/pg_ctl', '-D', $self->data_dir, '-l', $self->logfile);
+
+	system_or_bail(@pg_ctl, 'restart');
+	return sub { system_or_bail(@pg_ctl, 'stop') };
+}
+
+# The messages of SQL, run in whichever server is up in the data directory.
+sub attempt
+{
+	my ($self, $sql) = @_;
+	my ($port, $host) = (split /\n/, slurp_file($self->path('postmaster.pid')))[ 3, 4 ];
+
+	return (run_command([ 'psql', '-X', '-h', $host, '-p', $port, '-c', $sql, 'postgres' ]))[1];
 }
 
 # The new major may be an older minor release, which rejects the column options

@@ -17,7 +17,10 @@ use UpgradeNode;
 sub create
 {
 	my ($class, %params) = @_;
-	my $old = UpgradeNode->new('old', install_path => $ENV{OLD_INSTALL})->init(%params);
+	my $old = UpgradeNode->new('old', install_path => $ENV{OLD_INSTALL});
+
+	plan skip_all => 'upgrades start from 15 to 18, so set UPGRADE_FROM' if $old->major > 18;
+	$old->init(%params);
 
 	# On the same port, consumers find the new cluster by themselves.
 	my $new = UpgradeNode->new('new', port => $old->port)->init(%params);
@@ -99,6 +102,45 @@ sub pg_upgrade
 
 	return $self->ends_with(0, [ 'pg_upgrade', '--no-sync', $self->options, @more ],
 		qr/Upgrade Complete/, 'pg_upgrade succeeds');
+}
+
+# The text of a saved file, with its checksum put right.
+sub with_checksum
+{
+	my ($text) = @_;
+	my $body = $text =~ s/^checksum .*\n//mr;
+	my $crc = 0xFFFFFFFF;
+
+	for my $byte (unpack 'C*', $body)
+	{
+		$crc ^= $byte;
+		$crc = $crc >> 1 ^ ($crc & 1 ? 0x82F63B78 : 0) for 1 .. 8;
+	}
+	return sprintf "%schecksum %08X\n", $body, $crc ^ 0xFFFFFFFF;
+}
+
+# Turn a save into what release 1.1 would have written.
+sub rewrite_as_release_1_1
+{
+	my ($self) = @_;
+
+	for my $role (qw(old new))
+	{
+		my $name = "logical_toggle_upgrade.$role";
+		my @lines = $self->{$role}->replace_file($name, undef) =~ /^(?:cluster|slot|request) .*\n/mg;
+
+		$self->{$role}->replace_file($name, with_checksum(join '', "logical_toggle_upgrade 1\n", @lines));
+	}
+	return;
+}
+
+# Returns a function that takes both stopped clusters back to what they are now.
+sub snapshot
+{
+	my ($self) = @_;
+	my @resets = map { $self->{$_}->snapshot } qw(old new);
+
+	return sub { $_->() for @resets };
 }
 
 # Start the program verbosely, and hold it once it has reported a step and done
