@@ -175,12 +175,20 @@ sub command
 # What Patroni says of this member.
 sub report { return decode_json($_[0]->command(GET => '/patroni')); }
 
+# Patroni can call a server the primary while it still takes it to be starting.
+# A change of the configuration in that state never reaches the server.
 sub wait_for_role
 {
 	my ($self, $role) = @_;
 
-	await($self->name . " to be the $role",
-		sub { $self->api(GET => "/$role")->{success} });
+	await(
+		$self->name . " to be the $role",
+		sub {
+			my $response = $self->api(GET => "/$role");
+
+			return $response->{success}
+			  && decode_json($response->{content})->{state} eq 'running';
+		});
 	$self->wait_until(
 		$role eq 'primary'
 		? 'SELECT NOT pg_is_in_recovery()'
