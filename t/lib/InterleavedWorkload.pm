@@ -534,6 +534,9 @@ sub set_up
 	my ($self) = @_;
 
 	$self->client('main')->sql($self->{schema});
+
+	# A new temporary schema empties pgoutput's cache, and only one twin might need one.
+	$self->client('a')->sql('CREATE TEMP TABLE scratch (); DROP TABLE scratch');
 	$self->{lsn} = $self->lsn;
 	return $self;
 }
