@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * consumer.c
- *	  A consumer that does next to nothing, so that the walsender sets the pace.
+ *	  A consumer so cheap that the walsender sets the pace.
  *
  * Usage: consumer CONNINFO SLOT OPTIONS END
  *
@@ -116,7 +116,8 @@ main(int argc, char **argv)
 	}
 
 	qsort(delays, commits, sizeof(int64), compare);
-	printf("%ld %ld %ld\n", messages, bytes, (long) delays[commits * 99 / 100]);
+	printf("%ld %ld %ld\n", messages, bytes,
+		   (long) delays[commits * 99 / 100]);
 	fflush(stdout);
 	while (getchar() != EOF)
 		;
