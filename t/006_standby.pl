@@ -114,6 +114,7 @@ $standby->catch_up($primary);
 $consumer->finish;
 like($complaint, qr/conflict with recovery/, 'the consumer gets an error');
 ok($standby->slot_is_invalid('s'), 'and the slot is invalidated');
+ok($standby->wait_for_log(qr/invalidating obsolete replication slot "s"/), "in core's words");
 $standby->drop_slot('s');
 
 # With no checkpoint since, a restarted standby replays the "replica" record

@@ -81,7 +81,7 @@ save_invalidation(void)
 	ReplicationSlotSave();
 	ereport(
 		LOG,
-		errmsg("invalidating replication slot \"%s\"",
+		errmsg("invalidating obsolete replication slot \"%s\"",
 			   NameStr(MyReplicationSlot->data.name)),
 		errdetail(
 			"Logical decoding was off on the primary for part of the WAL that the slot needs."),
