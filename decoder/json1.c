@@ -172,11 +172,10 @@ put_values(Decoder *decoder, Table *table, const Selection selection)
 
 static void
 describe_column(Decoder *decoder, Relation relation, Column *column,
-				Span facts[NFACTS])
+				Span facts[NFACTS], MemoryContext context)
 {
 	const DecoderOptions *options = &decoder->options;
 	Form_pg_attribute attr = json_attribute(relation, column);
-	MemoryContext context = decoder->tables.context;
 	Line *line = &decoder->line;
 	int start = line->buf->len;
 	Oid typid = attr->atttypid;
@@ -226,7 +225,7 @@ describe_table(Decoder *decoder, Table *table, Relation relation)
 	/* Selects a column where no value is needed. */
 	static Row any_row;
 
-	MemoryContext context = decoder->tables.context;
+	MemoryContext context = table->context;
 	Labels *labels = MemoryContextAllocZero(
 		context, sizeof(Labels) + table->ncolumns * sizeof(labels->facts[0]));
 	Line *line = &decoder->line;
@@ -239,7 +238,7 @@ describe_table(Decoder *decoder, Table *table, Relation relation)
 	{
 		Column *column = &table->columns[i];
 
-		describe_column(decoder, relation, column, labels->facts[i]);
+		describe_column(decoder, relation, column, labels->facts[i], context);
 		all[i] = column->omitted ? NULL : &any_row;
 		key[i] = column->in_primary_key ? &any_row : NULL;
 	}

@@ -88,7 +88,7 @@ put_primary_key(Decoder *decoder, const Table *table, Relation relation,
 static void
 describe_table(Decoder *decoder, Table *table, Relation relation)
 {
-	MemoryContext context = decoder->tables.context;
+	MemoryContext context = table->context;
 	Line *line = &decoder->line;
 	int start = line->buf->len;
 

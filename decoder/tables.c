@@ -3,12 +3,18 @@
  * tables.c
  *	  What we remember about each table between its rows.
  *
- * An entry depends on far more than its own table: the names of its types,
- * schemas and partition ancestors, whatever could hide those in the search
- * path, and every object that a default mentions.  Rather than track all that,
- * we discard the whole cache when any of it may have changed.  Building an
- * entry costs about as much as writing one row without a cache, and dropped
- * tables leave nothing behind.
+ * An entry depends on far more than its own table: the names of its types and
+ * schemas, whatever could hide those in the search path, and every object that
+ * a default mentions.  Rather than track all that, we discard the whole cache
+ * when any such object changes.  Building an entry costs about as much as
+ * writing one row without a cache.  A dropped table takes its row type with
+ * it, and so leaves nothing behind.
+ *
+ * Relations are invalidated much more often, by TRUNCATE, VACUUM and ANALYZE.
+ * That outdates only the relation's own entry, and the entries with defaults.
+ * An entry can also depend on the name of an ancestor, or of the table that is
+ * being rewritten, but renaming or moving a table changes its row type too.
+ * Attaching or detaching a partition invalidates every partition below it.
  *
  * Invalidations arrive at any catalog access, so the callbacks only count
  * them and the next lookup acts.  They hold no pointer to a cache, which can
@@ -33,19 +39,31 @@ typedef struct TableEntry
 	Table *table;
 } TableEntry;
 
+#define RELATION_BUCKETS 1024
+
 /* Zero until the callbacks are registered, which is for good. */
-static uint64 catalog_version = 0;
+static uint64 invalidations = 0;
+
+/*
+ * The count at the last one for everything, and for each bucket of OIDs.
+ * Relations that share a bucket only have their entries built more often.
+ */
+static uint64 all_changed_at;
+static uint64 relation_changed_at[RELATION_BUCKETS];
 
 static void
 relation_changed(Datum arg, Oid relid)
 {
-	catalog_version++;
+	if (OidIsValid(relid))
+		relation_changed_at[relid % RELATION_BUCKETS] = ++invalidations;
+	else
+		all_changed_at = ++invalidations;
 }
 
 static void
 object_changed(Datum arg, int cacheid, uint32 hashvalue)
 {
-	catalog_version++;
+	all_changed_at = ++invalidations;
 }
 
 static void
@@ -62,13 +80,13 @@ watch_catalogs(void)
 	CacheRegisterRelcacheCallback(relation_changed, (Datum) 0);
 	for (int i = 0; i < lengthof(catalogs); i++)
 		CacheRegisterSyscacheCallback(catalogs[i], object_changed, (Datum) 0);
-	catalog_version = 1;
+	all_changed_at = ++invalidations;
 }
 
 void
 table_cache_init(TableCache *cache, const DecoderOptions *options)
 {
-	if (catalog_version == 0)
+	if (invalidations == 0)
 		watch_catalogs();
 
 	*cache = (TableCache){.options = options};
@@ -87,31 +105,55 @@ reset_cache(TableCache *cache)
 	cache->hash = hash_create("logical_toggle table hash", 16, &control,
 							  HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	cache->last_relid = InvalidOid;
-	cache->catalog_version = catalog_version;
+	cache->reset_at = invalidations;
 	cache->reload_time = PgReloadTime;
+}
+
+/* A default can name any relation, and any other could hide that name. */
+static bool
+depends_on_others(const DecoderOptions *options, Relation relation)
+{
+	const TupleConstr *constraints = RelationGetDescr(relation)->constr;
+
+	return options->include_default && constraints != NULL &&
+		   constraints->num_defval > 0;
+}
+
+static inline bool
+is_current(const Table *table, Oid relid)
+{
+	return table->built_at >=
+		   (table->depends_on_others ?
+				invalidations :
+				relation_changed_at[relid % RELATION_BUCKETS]);
 }
 
 static Table *
 build_table(TableCache *cache, Relation relation)
 {
 	TupleDesc desc = RelationGetDescr(relation);
-	Table *table = MemoryContextAllocZero(cache->context, sizeof(Table));
+	MemoryContext context = AllocSetContextCreate(
+		cache->context, "logical_toggle table", ALLOCSET_SMALL_SIZES);
+	Table *table = MemoryContextAllocZero(context, sizeof(Table));
 
 	/* The transient heap of a rewrite stands for the table it replaces. */
 	Oid relid = OidIsValid(relation->rd_rel->relrewrite) ?
 					relation->rd_rel->relrewrite :
 					RelationGetRelid(relation);
 
+	table->context = context;
+	table->built_at = invalidations;
+	table->depends_on_others = depends_on_others(cache->options, relation);
 	table->wanted = filter_wants_table(cache->options, relid);
 	if (!table->wanted)
 		return table;
 
 	table->name = MemoryContextStrdup(
-		cache->context, quote_qualified_identifier(
-							get_namespace_name(RelationGetNamespace(relation)),
-							get_rel_name(relid)));
+		context, quote_qualified_identifier(
+					 get_namespace_name(RelationGetNamespace(relation)),
+					 get_rel_name(relid)));
 	table->columns =
-		MemoryContextAllocZero(cache->context, desc->natts * sizeof(Column));
+		MemoryContextAllocZero(context, desc->natts * sizeof(Column));
 	for (int i = 0; i < desc->natts; i++)
 	{
 		Form_pg_attribute attr = TupleDescAttr(desc, i);
@@ -121,7 +163,7 @@ build_table(TableCache *cache, Relation relation)
 			continue;
 		column = &table->columns[table->ncolumns++];
 		column->index = i;
-		value_type_init(&column->type, attr->atttypid, cache->context);
+		value_type_init(&column->type, attr->atttypid, context);
 	}
 	return table;
 }
@@ -134,22 +176,26 @@ table_cache_lookup(TableCache *cache, Relation relation)
 	TableEntry *entry;
 
 	/* A reload can change a walsender's search_path, among other things. */
-	if (cache->catalog_version != catalog_version ||
-		cache->reload_time != PgReloadTime)
+	if (cache->reset_at < all_changed_at || cache->reload_time != PgReloadTime)
 		reset_cache(cache);
-	else if (relid == cache->last_relid)
+	else if (relid == cache->last_relid &&
+			 is_current(cache->last_table, relid))
 		return cache->last_table;
 
 	entry = hash_search(cache->hash, &relid, HASH_FIND, NULL);
-	if (entry == NULL)
+	if (entry == NULL || !is_current(entry->table, relid))
 	{
 		/*
-		 * Enter only a finished table.  Catalog access fails if a streamed or
-		 * prepared transaction has aborted, and decoding goes on after that.
+		 * Change the cache only once the table is finished.  Catalog access
+		 * fails if a streamed or prepared transaction has aborted, and
+		 * decoding goes on after that.
 		 */
 		Table *table = build_table(cache, relation);
 
-		entry = hash_search(cache->hash, &relid, HASH_ENTER, NULL);
+		if (entry != NULL)
+			MemoryContextDelete(entry->table->context);
+		else
+			entry = hash_search(cache->hash, &relid, HASH_ENTER, NULL);
 		entry->table = table;
 	}
 	cache->last_relid = relid;

@@ -26,11 +26,16 @@ typedef struct Column
 	Span trailer; /* goes after it */
 	bool in_identity;
 	bool in_primary_key;
+	bool is_virtual;
 	bool omitted; /* never written? */
 } Column;
 
 typedef struct Table
 {
+	MemoryContext context;	/* holds this and all that it points to */
+	uint64 built_at;		/* the count of invalidations then */
+	bool depends_on_others; /* on any other relation? */
+
 	bool wanted;	  /* if not, the fields below are unset */
 	const char *name; /* qualified and quoted */
 	int ncolumns;
@@ -42,17 +47,17 @@ typedef struct Table
 	Span trailer;		  /* goes after them */
 	bool has_key;		  /* is there a replica identity index? */
 	bool full_identity;	  /* REPLICA IDENTITY FULL? */
-	void *format_private; /* anything else, in the cache's context */
+	void *format_private; /* anything else */
 } Table;
 
 typedef struct TableCache
 {
 	const DecoderOptions *options;
-	MemoryContext context; /* holds the hash and every Table */
+	MemoryContext context; /* holds the hash and each Table's context */
 	HTAB *hash;
 
 	/* What the entries are valid for */
-	uint64 catalog_version;
+	uint64 reset_at; /* the count of invalidations then */
 	TimestampTz reload_time;
 
 	/* The last lookup, which saves 1% to 2% on the bulk loads */

@@ -96,13 +96,13 @@ describe_table(Decoder *decoder, Table *table, Relation relation)
 		line_put_char(line, '[');
 		line_put_string(line, format_type_be(attr->atttypid));
 		line_put_string(line, "]:");
-		column->label = line_keep(line, start, decoder->tables.context);
+		column->label = line_keep(line, start, table->context);
 	}
 
 	line_put_string(line, "table ");
 	line_put_string(line, table->name);
 	line_put_string(line, ": ");
-	table->label = line_keep(line, start, decoder->tables.context);
+	table->label = line_keep(line, start, table->context);
 	table->described = true;
 }
 

@@ -56,6 +56,58 @@ ALTER TEXT SEARCH DICTIONARY dict RENAME TO dict2;
 :changes;
 DROP TABLE t;
 
+-- The table itself, whether or not its row was the last one decoded
+CREATE TABLE t (n integer NOT NULL);
+CREATE TABLE other ();
+CREATE UNIQUE INDEX t_n ON t (n);
+INSERT INTO t VALUES (1);
+ALTER TABLE t ADD PRIMARY KEY USING INDEX t_n;
+INSERT INTO t VALUES (2);
+INSERT INTO other DEFAULT VALUES;
+BEGIN;
+ALTER TABLE t ADD added integer;
+INSERT INTO t VALUES (3, 3);
+SAVEPOINT s;
+ALTER TABLE t RENAME added TO undone;
+INSERT INTO t VALUES (4, 4);
+ROLLBACK TO s;
+ALTER TABLE t DROP n;
+INSERT INTO t VALUES (5);
+COMMIT;
+SELECT data FROM pg_logical_slot_get_changes('s', NULL, NULL, 'format-version', '2',
+	'include-pk', 'on', 'include-types', 'off') WHERE data ~ '"table":"t"';
+DROP TABLE t;
+
+-- Another table, whose row type a column has
+CREATE TABLE t (o other);
+INSERT INTO t VALUES ('()');
+ALTER TABLE other ADD n integer;
+INSERT INTO t VALUES ('(1)');
+ALTER TABLE other RENAME TO another;
+INSERT INTO t VALUES ('(1)');
+:changes;
+DROP TABLE t, another;
+
+-- The ancestors by which a filter matches a partition: the odd rows are wanted
+CREATE TABLE top (n integer) PARTITION BY RANGE (n);
+CREATE TABLE middle PARTITION OF top DEFAULT PARTITION BY RANGE (n);
+CREATE TABLE t PARTITION OF middle DEFAULT;
+INSERT INTO t VALUES (1);
+ALTER TABLE top DETACH PARTITION middle;
+INSERT INTO t VALUES (2);
+ALTER TABLE top ATTACH PARTITION middle DEFAULT;
+INSERT INTO t VALUES (3);
+ALTER TABLE top RENAME TO peak;
+INSERT INTO t VALUES (4);
+ALTER TABLE peak RENAME TO top;
+INSERT INTO t VALUES (5);
+ALTER TABLE top SET SCHEMA front;
+INSERT INTO t VALUES (6);
+ALTER TABLE front.top SET SCHEMA public;
+INSERT INTO t VALUES (7);
+SELECT data FROM pg_logical_slot_get_changes('s', NULL, NULL, 'add-tables', 'public.top') WHERE data ~ 'INSERT';
+DROP TABLE top;
+
 -- The attributes of a composite type, and an output function
 CREATE TYPE pair AS (a integer);
 CREATE TABLE t (p pair);
