@@ -289,10 +289,7 @@ typedef uint32 bits32;
 /* Does test_decoding's skip-empty-xacts count a message as a change? */
 #define TEXT_MESSAGE_IS_CHANGE (PG_VERSION_NUM >= 170000)
 
-#if PG_VERSION_NUM >= 180000
-#define ImmediatePrimaryKey(rel) RelationGetPrimaryKeyIndex(rel, false)
-#else
-#define ImmediatePrimaryKey(rel) RelationGetPrimaryKeyIndex(rel)
+#if PG_VERSION_NUM < 180000
 #define ATTRIBUTE_GENERATED_VIRTUAL 'v'
 #endif
 

@@ -16,12 +16,14 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "replication/walsender.h"
 #include "utils/builtins.h"
 
 #include "decoder/decoder.h"
 #include "decoder/filter.h"
+#include "decoder/warnings.h"
 
-/* How many changes we leave out before a walsender may send a keepalive */
+/* How many changes can go unsent before a walsender may send a keepalive */
 #define PROGRESS_INTERVAL 100
 
 static void
@@ -65,6 +67,22 @@ check_two_phase(LogicalDecodingContext *ctx, const DecoderOptions *options)
 			 errhint("Use another format, or a slot without two_phase.")));
 }
 
+/*
+ * The slot shows only the peer's name.  A call of the SQL functions, which is
+ * always in a transaction, is not logged: a reader may make many a second.
+ */
+static void
+log_stand_in(const LogicalDecodingContext *ctx, const Dialect *dialect)
+{
+	if (dialect != &own_dialect && am_walsender &&
+		!IsTransactionOrTransactionBlock())
+		ereport(
+			LOG,
+			(errmsg(
+				"logical_toggle serves replication slot \"%s\" in place of %s",
+				NameStr(ctx->slot->data.name), dialect->plugin)));
+}
+
 static void
 on_startup(LogicalDecodingContext *ctx, OutputPluginOptions *output,
 		   bool is_init)
@@ -78,6 +96,8 @@ on_startup(LogicalDecodingContext *ctx, OutputPluginOptions *output,
 	read_options(decoder, NameStr(ctx->slot->data.plugin),
 				 ctx->output_plugin_options);
 	check_two_phase(ctx, options);
+	if (!is_init)
+		log_stand_in(ctx, options->dialect);
 	decoder->line_context = AllocSetContextCreate(
 		context, "logical_toggle line", ALLOCSET_DEFAULT_SIZES);
 	table_cache_init(&decoder->tables, options);
@@ -88,6 +108,22 @@ on_startup(LogicalDecodingContext *ctx, OutputPluginOptions *output,
 	output->receive_rewrites = options->include_rewrites;
 	ctx->streaming &= options->stream_changes;
 	ctx->output_plugin_private = decoder;
+}
+
+/*
+ * Keeps the connection alive through a long run of changes that are unwanted,
+ * or joined into one line.  From PostgreSQL 16 on, the server does so too.
+ */
+static void
+count_unsent(LogicalDecodingContext *ctx)
+{
+	Decoder *decoder = ctx->output_plugin_private;
+
+	if (++decoder->unsent >= PROGRESS_INTERVAL)
+	{
+		decoder->unsent = 0;
+		OutputPluginUpdateProgress(ctx, false);
+	}
 }
 
 /*
@@ -116,6 +152,8 @@ send_line(LogicalDecodingContext *ctx, MemoryContext caller, bool last_write)
 	/* The SQL functions leave a copy of the line in this context. */
 	if (!TransactionIdIsValid(decoder->line.joined_xid))
 		OutputPluginWrite(ctx, last_write);
+	else
+		count_unsent(ctx);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(decoder->line_context);
 }
@@ -197,19 +235,6 @@ end_prepared(LogicalDecodingContext *ctx, ReorderBufferTXN *txn,
 	OutputPluginUpdateProgress(ctx, false);
 }
 
-/* Keeps the connection alive through a long run of unwanted changes. */
-static void
-leave_out(LogicalDecodingContext *ctx)
-{
-	Decoder *decoder = ctx->output_plugin_private;
-
-	if (++decoder->filtered >= PROGRESS_INTERVAL)
-	{
-		decoder->filtered = 0;
-		OutputPluginUpdateProgress(ctx, false);
-	}
-}
-
 static inline bool
 is_wanted(Decoder *decoder, Relation relation,
 		  const ReorderBufferChange *change)
@@ -248,6 +273,23 @@ lacks_identity(Relation relation, const ReorderBufferChange *change)
 	return true;
 }
 
+/* Applies drops_truncate, likewise. */
+static bool
+lacks_truncate(Decoder *decoder, Relation relation)
+{
+	MemoryContext caller;
+
+	if (!decoder->drops_truncate)
+		return false;
+
+	caller = MemoryContextSwitchTo(decoder->line_context);
+	decoder->line.table = table_cache_lookup(&decoder->tables, relation)->name;
+	warn_of_loss(&decoder->line, LOSS_TRUNCATE);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(decoder->line_context);
+	return true;
+}
+
 static void
 row_error_context(void *arg)
 {
@@ -271,7 +313,7 @@ on_row(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, Relation relation,
 		(decoder->options.dialect->drops_keyless_changes &&
 		 lacks_identity(relation, change)))
 	{
-		leave_out(ctx);
+		count_unsent(ctx);
 		return;
 	}
 
@@ -305,10 +347,11 @@ on_truncate(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, int nrelations,
 
 	for (int i = 0; i < nrelations; i++)
 	{
-		if (is_wanted(decoder, relations[i], change))
+		if (is_wanted(decoder, relations[i], change) &&
+			!lacks_truncate(decoder, relations[i]))
 			wanted = lappend(wanted, relations[i]);
 		else
-			leave_out(ctx);
+			count_unsent(ctx);
 
 		if (wanted != NIL &&
 			(decoder->options.format->truncates_singly || i == nrelations - 1))
@@ -331,7 +374,7 @@ on_message(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr lsn,
 
 	if (!filter_wants_prefix(&decoder->options, prefix))
 	{
-		leave_out(ctx);
+		count_unsent(ctx);
 		return;
 	}
 

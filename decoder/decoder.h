@@ -30,7 +30,9 @@ struct Decoder
 	bool joins_transactions;
 	bool first_change; /* for the format: is none written in this one yet? */
 
-	int filtered; /* changes left out since progress was last reported */
+	bool drops_truncate; /* the format's startup says this too */
+
+	int unsent; /* changes left out or joined since progress was reported */
 
 	/* The last commit time that JSON formatted */
 	TimestampTz stamp_time;

@@ -5,7 +5,7 @@
  *
  * The libraries in alias/ have us serve the slots of other plugins.  Their
  * consumers were written for those plugins, and may ignore or misread anything
- * new, so there we reproduce even the behaviour that loses data.
+ * new, so there we leave out what they leave out, and warn of it.
  *
  *-------------------------------------------------------------------------
  */
@@ -38,11 +38,12 @@ static const char *const wal2json_options[] = {"actions",
 											   "include-types",
 											   "include-typmod",
 											   "include-xids",
+											   "numeric-data-types-as-string",
 											   "pretty-print",
 											   "write-in-chunks",
 											   NULL};
 
-static const Dialect own = {.plugin = "logical_toggle"};
+const Dialect own_dialect = {.plugin = "logical_toggle"};
 
 static const Dialect peers[] = {
 	{
@@ -52,7 +53,7 @@ static const Dialect peers[] = {
 		.exact_spelling = true,
 	},
 	{
-		/* As of its version 2.5 */
+		/* As of its version 2.6 */
 		.plugin = "wal2json",
 		.default_format = 1,
 		.options = wal2json_options,
@@ -88,5 +89,5 @@ dialect_of(const char *plugin)
 		if (strcmp(name, peers[i].plugin) == 0)
 			return &peers[i];
 	}
-	return &own;
+	return &own_dialect;
 }

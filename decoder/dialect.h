@@ -42,6 +42,8 @@ typedef struct Dialect
 	bool format_2_signs_oids;	/* a type OID from 2^31 up is negative */
 } Dialect;
 
+extern const Dialect own_dialect;
+
 extern const Dialect *dialect_of(const char *plugin);
 
 #endif /* DECODER_DIALECT_H */

@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "mb/pg_wchar.h"
-#include "utils/bytea.h"
 #include "utils/timestamp.h"
 
 #include "decoder/json.h"
@@ -55,28 +54,6 @@ json_put_time(Decoder *decoder, TimestampTz time)
 	json_put_string(&decoder->line, decoder->stamp);
 }
 
-/*
- * Writes a bytea without its first two characters.  They are the \x, unless
- * the dialect follows a bytea_output of "escape"; wal2json drops them anyway.
- */
-void
-json_put_bytes(Line *line, ValueType *type, Datum value)
-{
-	const char *text;
-	Size len;
-
-	if (bytea_output == BYTEA_OUTPUT_HEX)
-	{
-		value_put_hex(line, value);
-		return;
-	}
-
-	text = OutputFunctionCall(&type->output, value);
-	len = strlen(text);
-	if (len > 2)
-		line_escape_json(line, text + 2, len - 2);
-}
-
 static Size
 text_length(const Decoder *decoder, const Message *message)
 {
@@ -95,6 +72,8 @@ json_content_key(Decoder *decoder, const Message *message)
 			pg_verifymbstr(message->content, len, true) :
 			line_is_json_text(&decoder->line, message->content, len);
 
+	if (is_text && len < message->size)
+		warn_of_loss(&decoder->line, LOSS_AFTER_NUL);
 	return is_text ? content_as_text : content_as_hex;
 }
 

@@ -9,12 +9,12 @@
 #define DECODER_JSON_H
 
 #include "decoder/decoder.h"
+#include "decoder/warnings.h"
 
 extern void json_startup(Decoder *decoder);
 extern void json_put_string(Line *line, const char *string);
 extern void json_put_lsn(Line *line, XLogRecPtr lsn);
 extern void json_put_time(Decoder *decoder, TimestampTz time);
-extern void json_put_bytes(Line *line, ValueType *type, Datum value);
 extern const char *json_content_key(Decoder *decoder, const Message *message);
 extern void json_put_content(Decoder *decoder, const Message *message,
 							 const char *key);
@@ -43,6 +43,8 @@ json_put_value(Decoder *decoder, Column *column, const Row *row)
 
 	if (row->nulls[column->index])
 	{
+		if (unlikely(column->is_virtual))
+			warn_of_loss(line, LOSS_VIRTUAL);
 		line_put_string(line, "null");
 		return;
 	}
@@ -64,6 +66,7 @@ json_put_value(Decoder *decoder, Column *column, const Row *row)
 		line->buf->len = start;
 		if (decoder->options.dialect->nulls_nonfinite)
 		{
+			warn_of_loss(line, LOSS_NONFINITE);
 			line_put_string(line, "null");
 			return;
 		}
@@ -71,7 +74,7 @@ json_put_value(Decoder *decoder, Column *column, const Row *row)
 
 	line_put_char(line, '"');
 	if (type->literal == LITERAL_BYTES)
-		json_put_bytes(line, type, value);
+		value_put_hex(line, value);
 	else
 		value_put(line, type, value, line_escape_json);
 	line_put_char(line, '"');

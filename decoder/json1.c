@@ -230,8 +230,9 @@ describe_table(Decoder *decoder, Table *table, Relation relation)
 		context, sizeof(Labels) + table->ncolumns * sizeof(labels->facts[0]));
 	Line *line = &decoder->line;
 	int start = line->buf->len;
-	Selection all;
+	Selection all = {0};
 	Selection key;
+	bool shows_key = false;
 
 	table->format_private = labels;
 	for (int i = 0; i < table->ncolumns; i++)
@@ -241,6 +242,7 @@ describe_table(Decoder *decoder, Table *table, Relation relation)
 		describe_column(decoder, relation, column, labels->facts[i], context);
 		all[i] = column->omitted ? NULL : &any_row;
 		key[i] = column->in_primary_key ? &any_row : NULL;
+		shows_key |= column->in_primary_key;
 	}
 
 	if (decoder->options.include_schemas)
@@ -256,9 +258,7 @@ describe_table(Decoder *decoder, Table *table, Relation relation)
 	put_facts(decoder, table, all, ',', DEPTH_CHANGE_KEY, column_keys);
 	labels->all_columns = line_keep(line, start, context);
 
-	/* This format shows a primary key only if it is the replica identity. */
-	if (decoder->options.include_pk && table->has_key &&
-		relation->rd_rel->relreplident == REPLICA_IDENTITY_DEFAULT)
+	if (shows_key)
 		put_primary_key(decoder, table, key);
 	table->trailer = line_keep(line, start, context);
 }
@@ -478,8 +478,7 @@ json1_startup(Decoder *decoder)
 	/* wal2json accepts this option, but heeds it only in format 2. */
 	options->include_transaction = true;
 
-	if (options->dialect->format_1_lacks_truncate)
-		options->actions &= ~(1 << REORDER_BUFFER_CHANGE_TRUNCATE);
+	decoder->drops_truncate = options->dialect->format_1_lacks_truncate;
 }
 
 const Format decoder_json1_format = {

@@ -79,13 +79,19 @@ key_columns(Oid indexid)
 	return attnums;
 }
 
+/*
+ * The primary key is the relcache's, as in wal2json, so a deferrable one
+ * counts from PostgreSQL 18 on.  RelationGetReplicaIndex() fills in that field
+ * too.
+ */
 static void
 mark_keys(const DecoderOptions *options, Table *table, Relation relation)
 {
-	Bitmapset *key = key_columns(RelationGetReplicaIndex(relation));
-	Bitmapset *primary = options->include_pk ?
-							 key_columns(ImmediatePrimaryKey(relation)) :
-							 NULL;
+	Oid identity_index = RelationGetReplicaIndex(relation);
+	Oid primary_index = relation->rd_pkindex;
+	Bitmapset *key = key_columns(identity_index);
+	Bitmapset *primary =
+		options->include_pk ? key_columns(primary_index) : NULL;
 
 	table->has_key = (key != NULL);
 	table->full_identity =
@@ -101,8 +107,9 @@ mark_keys(const DecoderOptions *options, Table *table, Relation relation)
 		column->in_primary_key = bms_is_member(attr->attnum, primary);
 
 		/* WAL has a null for a virtual column, which is not its value. */
-		column->omitted = attr->attgenerated == ATTRIBUTE_GENERATED_VIRTUAL &&
-						  !options->dialect->nulls_virtual;
+		column->is_virtual = attr->attgenerated == ATTRIBUTE_GENERATED_VIRTUAL;
+		column->omitted =
+			column->is_virtual && !options->dialect->nulls_virtual;
 	}
 }
 

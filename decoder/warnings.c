@@ -1,11 +1,13 @@
 /*-------------------------------------------------------------------------
  *
  * warnings.c
- *	  Telling the reader about an entry of a filter that looks mistyped.
+ *	  Telling the reader of mistyped filters, and of data that it does not get.
  *
  * Almost any text is a possible name, so a mistyped list is seldom a syntax
  * error.  It just matches nothing, and the slot moves past changes that the
  * reader wanted, or sends those that it meant to keep back.
+ *
+ * Each warning is given once for a process and slot.
  *
  *-------------------------------------------------------------------------
  */
@@ -23,20 +25,26 @@
 #define MAX_SHOWN_LENGTH 200
 
 /*
- * The fingerprints of the entries that this process has warned of.  They
- * outlive a decoding context, since a polling reader makes one for each call.
+ * The fingerprints of what this process has warned of.  They outlive a
+ * decoding context, since a polling reader makes one for each call.
  */
 static HTAB *warned = NULL;
 
 static uint64
-fingerprint(const ListEntry *entry)
+slot_fingerprint(uint64 seed)
 {
 	const char *slot = NameStr(MyReplicationSlot->data.name);
-	const char *option = entry->option->defname;
-	uint64 hash;
 
-	hash = hash_bytes_extended((const uint8 *) slot, strlen(slot), 0);
-	hash = hash_bytes_extended((const uint8 *) option, strlen(option), hash);
+	return hash_bytes_extended((const uint8 *) slot, strlen(slot), seed);
+}
+
+static uint64
+fingerprint(const ListEntry *entry)
+{
+	const char *option = entry->option->defname;
+	uint64 hash = hash_bytes_extended((const uint8 *) option, strlen(option),
+									  slot_fingerprint(0));
+
 	return hash_bytes_extended((const uint8 *) entry->typed,
 							   entry->typed_length, hash);
 }
@@ -49,12 +57,11 @@ warning_was_given(const ListEntry *entry)
 	return warned != NULL && hash_search(warned, &key, HASH_FIND, NULL);
 }
 
-/* Returns false if the entry has had its warning. */
+/* Returns false if the warning with this fingerprint has been given. */
 static bool
-claim_warning(const ListEntry *entry)
+claim_warning(uint64 key)
 {
 	HASHCTL control = {.keysize = sizeof(uint64), .entrysize = sizeof(uint64)};
-	uint64 key = fingerprint(entry);
 	bool found;
 
 	if (warned == NULL)
@@ -97,16 +104,18 @@ characters(const char *text, int len)
 }
 
 /*
- * Returns the start of some text, with invisible characters escaped.  In
- * SQL_ASCII we cannot tell where a character ends, and sending a part of one
- * would turn the warning into an error, so there we escape all but ASCII.
+ * Returns the start of some text, with invisible characters escaped.  A
+ * character that the client's encoding lacks would turn the warning into an
+ * error, and so would a part of one in SQL_ASCII.  Where either can happen, we
+ * escape all but ASCII.
  */
 static char *
 shown(const char *text, int len)
 {
 	int clipped = pg_mbcliplen(text, len, MAX_SHOWN_LENGTH);
 	bool unicode = (GetDatabaseEncoding() == PG_UTF8);
-	bool unknown = (GetDatabaseEncoding() == PG_SQL_ASCII);
+	bool only_ascii = GetDatabaseEncoding() == PG_SQL_ASCII ||
+					  GetDatabaseEncoding() != pg_get_client_encoding();
 	StringInfoData buf;
 
 	initStringInfo(&buf);
@@ -114,7 +123,7 @@ shown(const char *text, int len)
 	{
 		char bytes[MAX_MULTIBYTE_CHAR_LEN + 1];
 
-		if (is_invisible(*c) || (unknown && *c > 0x7F))
+		if (is_invisible(*c) || (only_ascii && *c > 0x7F))
 			appendStringInfo(&buf, unicode ? "\\u%04X" : "\\x%02X", *c);
 		else
 			appendBinaryStringInfo(&buf, bytes,
@@ -204,7 +213,7 @@ likely_typo(const ListEntry *entry)
 void
 warn_of_entry(const ListEntry *entry, const char *problem, const char *cause)
 {
-	if (claim_warning(entry))
+	if (claim_warning(fingerprint(entry)))
 		ereport(WARNING, (errmsg("entry \"%s\" of option \"%s\" %s",
 								 shown(entry->typed, entry->typed_length),
 								 entry->option->defname, problem),
@@ -220,7 +229,7 @@ warn_of_case(const ListEntry *entry, const char *schema, const char *name)
 {
 	const char *missed;
 
-	if (!claim_warning(entry))
+	if (!claim_warning(fingerprint(entry)))
 		return;
 
 	missed = schema ? psprintf("%s.%s", schema, name) : name;
@@ -231,4 +240,42 @@ warn_of_case(const ListEntry *entry, const char *schema, const char *name)
 					shown(missed, strlen(missed))),
 			 schema ? errdetail("Names in table filters are case-sensitive.") :
 					  errdetail("Prefixes are case-sensitive.")));
+}
+
+/* Names the table of the line, if it has one. */
+void
+warn_of_loss(Line *line, Loss loss)
+{
+	static const struct
+	{
+		const char *what;
+		const char *hint;
+	} losses[] = {
+		[LOSS_NONFINITE] =
+			{"sends NaN and the infinities as null",
+			 "Set the option \"numeric-data-types-as-string\" to get them."},
+		[LOSS_VIRTUAL] =
+			{"sends virtual generated columns as null",
+			 "WAL has no value for them. Compute them from the other columns."},
+		[LOSS_TRUNCATE] = {"leaves out TRUNCATE in format 1",
+						   "Set \"format-version\" to 2 to get it."},
+		[LOSS_AFTER_NUL] =
+			{"cuts messages at their first NUL byte",
+			 "A slot of the plugin \"logical_toggle\" sends them whole."},
+	};
+	const char *table = line->table;
+
+	if (!claim_warning(slot_fingerprint(loss)))
+		return;
+
+	/* The error context would repeat the name, unescaped. */
+	line->table = NULL;
+	ereport(WARNING,
+			(errmsg("replication slot \"%s\" %s",
+					NameStr(MyReplicationSlot->data.name), losses[loss].what),
+			 table ? errdetail("This first happened in table %s.",
+							   shown(table, strlen(table))) :
+					 0,
+			 errhint("%s", losses[loss].hint)));
+	line->table = table;
 }

@@ -1,6 +1,6 @@
 # Both JSON formats are byte for byte wal2json's on a random workload: exactly
 # under its name, and under ours once the differences that docs/plugin.md lists
-# are taken out.
+# are taken out.  Against wal2json 2.5, so are those that PluginNode lists.
 use strict;
 use warnings FATAL => 'all';
 
@@ -12,6 +12,7 @@ plan skip_all => 'wal2json is not installed for this server'
   unless PluginNode::has_wal2json();
 
 my $node = PluginNode->launch('wal2json');
+my $is_old;
 my $string = qr/"(?:[^"\\]++|\\.)*+"/;
 
 # Is this a change that wal2json leaves out?
@@ -36,7 +37,7 @@ sub without_differences
 		tr/\n\t//d;
 		s/"(?:NaN|-?Infinity)"/null/g;
 		s/,"unchanged": ?\[$string(?:, ?$string)*\]//g;
-		s/\]\}\z// if !/"action":/;
+		s/\]\}\z// if /"change":/ || !/"(?:action|kind)":/;
 
 		my ($start, @changes) = map { s/,\z//r } split /\{(?="(?:action|kind)":)/;
 
@@ -53,17 +54,19 @@ sub compare_format
 		settings => $settings,
 		options => [ 'format-version' => $version, @options ],
 		positions => 1);
-	my @expected = map { PluginNode::without_stray_comma($_) }
-	  $node->peek('theirs', %params, served_by => 'theirs');
+	my @expected = $node->peek('theirs', %params, served_by => 'theirs');
+	my @as_peer = $node->peek('theirs', %params, served_by => 'ours');
+	my @own = without_differences($node->peek('ours', %params));
 
-	PluginNode::same_lines(
-		[ $node->peek('theirs', %params, served_by => 'ours') ],
-		\@expected, "format $version as wal2json: @options")
+	if ($is_old && $version == 1)
+	{
+		@expected = map { PluginNode::without_stray_comma($_) } @expected;
+		@as_peer = PluginNode::without_newer_keys(\@as_peer, \@expected);
+		@own = PluginNode::without_newer_keys(\@own, \@expected);
+	}
+	PluginNode::same_lines(\@as_peer, \@expected, "format $version as wal2json: @options")
 	  or diag $settings;
-	PluginNode::same_lines(
-		[ without_differences($node->peek('ours', %params)) ],
-		[ without_differences(@expected) ],
-		"format $version: @options")
+	PluginNode::same_lines(\@own, [ without_differences(@expected) ], "format $version: @options")
 	  or diag $settings;
 	return;
 }
@@ -78,6 +81,8 @@ sub compare
 
 $node->create_slot('ours', 'logical_toggle');
 $node->create_slot('theirs', 'wal2json');
+$is_old = $node->has_old_wal2json('theirs');
+note 'comparing with wal2json ', $is_old ? '2.5' : '2.6';
 $node->run_workload(250, tame => 1);
 $node->sql(
 	q{
@@ -94,6 +99,10 @@ $node->sql(
 	UPDATE "odd, one" SET e = 'x';
 	CREATE TABLE deferred (id integer PRIMARY KEY DEFERRABLE);
 	INSERT INTO deferred VALUES (1);
+	UPDATE deferred SET id = 3;
+	ALTER TABLE deferred REPLICA IDENTITY FULL;
+	UPDATE deferred SET id = 4;
+	DELETE FROM deferred;
 	CREATE TABLE no_columns ();
 	INSERT INTO no_columns DEFAULT VALUES;
 });
@@ -103,11 +112,27 @@ my @switches = qw(include-xids include-timestamp include-schemas include-types
   include-column-positions include-origin include-not-null include-default
   include-pk include-lsn include-transaction pretty-print write-in-chunks);
 
+push @switches, 'numeric-data-types-as-string' unless $is_old;
+
 compare('');
 compare('', map { $_ => 1 } @switches);
 compare('', map { $_ => 0 } @switches);
 compare_format($_, RandomWorkload::reader_locale(), RandomWorkload::switches(@switches))
   for 1, 2, 1, 2;
+
+# Even 2.5's format 2 shows which changes must have a key in format 1.
+my @keyed = map {
+	my ($version, $server) = @$_;
+
+	[   map { /^"table":($string).*"pk":(?:\{|\[\{)/s }
+		  map { split /(?="table":)/ } $node->peek(
+			'theirs',
+			served_by => $server,
+			options => [ 'format-version' => $version, 'include-pk' => 1 ])
+	]
+} [ 1, 'ours' ], [ 2, 'theirs' ];
+
+PluginNode::same_lines(@keyed, 'format 1 has a key wherever format 2 has');
 
 # These meet in format 1's layout, and in how it names a domain.
 compare_format(1, '', 'pretty-print' => 1, 'include-not-null' => 1,
@@ -125,8 +150,9 @@ my @pieces = map {
 	$node->peek('theirs', served_by => $_, consume => 1 + int(@whole / 4))
 } qw(theirs ours theirs ours);
 
-PluginNode::same_lines([ map { PluginNode::without_stray_comma($_) } @pieces ],
-	\@whole, 'nothing is lost or repeated when the library changes');
+@pieces = map { PluginNode::without_stray_comma($_) } @pieces if $is_old;
+PluginNode::same_lines(\@pieces, \@whole,
+	'nothing is lost or repeated when the library changes');
 
 # A few changes are enough for the rest.
 $node->sql(
@@ -158,6 +184,7 @@ compare_format(
 	2, '',
 	(   map { $_ => 'true' }
 		  qw(include-xids include-schemas include-transaction include-types)),
+	$is_old ? () : ('numeric-data-types-as-string' => 'true'),
 	'filter-tables' => 'pgcopydb.*');
 compare_format(2, '', 'include-transaction' => 'False',
 	'add-tables' => 'public.odd\,\ one');

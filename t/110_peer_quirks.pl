@@ -103,7 +103,7 @@ my @for_both = (
 	(   map { [ $_, 'on' ] }
 		  qw(include-xids include-timestamp force-binary skip-empty-xacts
 		  only-local include-rewrites stream-changes include-lsn
-		  numeric-data-types-as-string include-unchanged-toast Include-Xids),
+		  include-unchanged-toast Include-Xids),
 		' include-xids'),
 	each_of('include-xids', 'OFF', 'of', ' off', '', '2'),
 	each_of('format-version', 1, 2, 0, 3, -1, '02', '+2', ' 2 ', '0x2', '1.6', 'two', ''),
@@ -113,7 +113,64 @@ my @for_both = (
 	[qw(format-version 3 format-version 1)],
 	[qw(format-version 2 format-version 1)]);
 
-compare_options('test_decoding', @for_both);
+my @as_strings = each_of('numeric-data-types-as-string', 'on', 'off', 'maybe');
+
+compare_options('test_decoding', @for_both, @as_strings);
+
+# What depends on the server's version needs no real library to check.
+$node->sql('CREATE DATABASE versions');
+$node->safe_psql(
+	'versions', qq{
+	SET dynamic_library_path = '$PluginNode::library_path{ours}';
+	SELECT pg_create_logical_replication_slot('own', 'logical_toggle');
+	SELECT pg_create_logical_replication_slot('peer', 'wal2json');
+	CREATE TABLE deferred (id integer PRIMARY KEY DEFERRABLE);
+	INSERT INTO deferred VALUES (1)});
+for my $slot (qw(own peer))
+{
+	my @keys = map { /"pk":(.*?\]\}?)\}/ } map {
+		$node->peek(
+			$slot,
+			database => 'versions',
+			settings => "SET dynamic_library_path = '$PluginNode::library_path{ours}'",
+			options => [ 'format-version' => $_, 'include-pk' => 1, 'include-types' => 0 ])
+	} 1, 2;
+
+	is_deeply(
+		\@keys,
+		$node->major >= 18 ? [ '{"pknames":["id"],"pktypes":[]}', '[{"name":"id"}]' ] : ['[]'],
+		"$slot: a deferrable key is shown from 18 on");
+}
+
+# Reads twice in one session, whose client is in LATIN1.
+sub read_twice
+{
+	my $read = q{SELECT encode(data, 'escape') FROM pg_logical_slot_peek_binary_changes('peer', NULL, NULL);};
+
+	return $node->psql(
+		'versions', "SET dynamic_library_path = '$PluginNode::library_path{ours}';
+		SET client_encoding = LATIN1; $read $read");
+}
+
+$node->safe_psql('versions', q{CREATE TABLE U&"\8868" AS SELECT 'NaN'::real r});
+like(
+	(read_twice())[2],
+	qr/\A(?!.*ERROR).*WARNING:  .* sends NaN .* table public\."\\u8868"/s,
+	"a name that the client's encoding lacks does not make a warning an error");
+
+if ($node->major >= 18)
+{
+	$node->safe_psql(
+		'versions', q{
+		CREATE TABLE virtual (a integer, b integer GENERATED ALWAYS AS (a + 1));
+		INSERT INTO virtual VALUES (1), (2)});
+
+	my (undef, $lines, $warnings) = read_twice();
+
+	like($lines, qr/"columnvalues":\[1,null\]/, 'a virtual column is null');
+	is_deeply([ $warnings =~ /sends virtual generated columns as null\nDETAIL: .* table (.*)\./g ],
+		['public.virtual'], 'with one warning for the session');
+}
 
 if (!$wal2json)
 {
@@ -122,6 +179,7 @@ if (!$wal2json)
 	exit;
 }
 
+my $is_old = $node->has_old_wal2json('wal2json');
 my @tables = (
 	'', ' ', 'a', 'public.a,', ',public.a', ' public.a , public.leaf ',
 	'public.a public.leaf', 'public. a', 'public.b.c', 'public.b\.c',
@@ -130,7 +188,7 @@ my @tables = (
 my @prefixes = ('', 'p', '"p"', 'p q', 'p\ q', 'p,', ' p , q ', 'P');
 
 compare_options(
-	'wal2json', @for_both,
+	'wal2json', @for_both, $is_old ? () : @as_strings,
 	(map { each_of($_, @tables) } qw(add-tables filter-tables)),
 	(map { each_of($_, @prefixes) } qw(add-msg-prefixes filter-msg-prefixes)),
 	each_of('filter-origins', 1, '1,', ',1', '2,,1', '1x', '+1', '-1', '2 1',
@@ -139,6 +197,7 @@ compare_bare_options('wal2json', qw(format-version include-xids actions=insert a
 	qw(filter-tables=*.a filter-tables filter-origins=1 filter-origins),
 	qw(add-msg-prefixes=p add-msg-prefixes));
 compare_bare_options('wal2json', 'add-tables');
+compare_bare_options('wal2json', 'numeric-data-types-as-string') unless $is_old;
 
 # Where the lines differ, wal2json's must be invalid JSON and ours valid.
 sub is_json
@@ -154,6 +213,7 @@ sub compare_output
 	my @ours = $node->peek($slot, %params, served_by => 'ours');
 	my @theirs = $node->peek($slot, %params, served_by => 'theirs');
 
+	@ours = PluginNode::without_newer_keys(\@ours, \@theirs) if $is_old;
 	for my $n (0 .. ($#ours < $#theirs ? $#ours : $#theirs))
 	{
 		$theirs[$n] = $ours[$n]
@@ -175,9 +235,9 @@ $node->safe_psql(
 	CREATE TYPE "back\bslash" AS ENUM ('a');
 	CREATE TABLE t (
 		k text PRIMARY KEY, u integer NOT NULL UNIQUE, e "back\bslash",
-		b bytea, d text DEFAULT 'a\nb\\\\\u00e9');
+		b bytea[], d text DEFAULT 'a\nb\\\\\u00e9');
 	ALTER TABLE t ALTER k SET STORAGE EXTERNAL, REPLICA IDENTITY USING INDEX t_u_key;
-	INSERT INTO t VALUES (repeat(chr(233), 2500), 1, 'a', 'abc');
+	INSERT INTO t VALUES (repeat(chr(233), 2500), 1, 'a', '{abc}');
 	UPDATE t SET e = NULL;
 	UPDATE t SET u = 2;
 	ALTER TABLE t REPLICA IDENTITY FULL;
@@ -196,8 +256,7 @@ compare_output(
 		map { $_ => 1 } qw(include-pk include-default include-type-oids)
 	]) for 1, 2;
 
-# With escape output, wal2json reads past the end of a bytea that is shorter
-# than two characters, so that setting stays as it is here.
+# With escape output, wal2json garbles a bytea, so that setting stays as it is.
 $node->sql("SELECT pg_replication_origin_drop('elsewhere')");
 $node->run_workload(120);
 for my $version (1, 2, 1, 2)
@@ -213,7 +272,8 @@ for my $version (1, 2, 1, 2)
 			'write-in-chunks' => 1,
 			RandomWorkload::switches(
 				qw(include-timestamp include-types include-typmod include-default
-				  include-domain-data-type include-pk pretty-print))
+				  include-domain-data-type include-pk pretty-print),
+				$is_old ? () : 'numeric-data-types-as-string')
 		]);
 }
 

@@ -30,6 +30,14 @@ for my $reader (@readers)
 	$reader->{output} = '';
 }
 
+$node->psql(
+	'postgres', "SET dynamic_library_path = '$PluginNode::library_path{ours}';
+	SELECT pg_logical_slot_peek_changes('text', NULL, NULL);
+	CREATE_REPLICATION_SLOT another TEMPORARY LOGICAL test_decoding",
+	replication => 'database',
+	on_error_die => 1);
+ok(!$node->log_contains('logical_toggle serves'), 'neither a poll nor the creation of a slot is logged');
+
 # Each leg leaves a backlog, an open transaction and a prepared one to the next.
 my $session = $node->session;
 my $previous;
@@ -38,6 +46,7 @@ my $leg = 0;
 for my $server (qw(theirs ours theirs))
 {
 	my $insert = "INSERT INTO t (leg) VALUES ('" . ++$leg . "')";
+	my $log_start = -s $node->logfile;
 
 	$node->set(dynamic_library_path => $PluginNode::library_path{$server});
 	for my $reader (@readers)
@@ -72,6 +81,13 @@ for my $server (qw(theirs ours theirs))
 					FROM pg_replication_slots WHERE slot_name = '$reader->{slot}'")),
 			$server,
 			"leg $leg: $reader->{slot} is served by $server");
+		is_deeply(
+			[
+				slurp_file($node->logfile, $log_start) =~
+				  /LOG:  logical_toggle serves replication slot "$reader->{slot}" in place of (.*)/g
+			],
+			[ $server eq 'ours' ? $reader->{plugin} : () ],
+			'and the log agrees');
 		$reader->{run}->signal('INT');
 		$reader->{run}->finish;
 		$node->wait_for_slot($reader->{slot}, 'NOT active');

@@ -120,13 +120,39 @@ sub run_workload
 	return;
 }
 
-# After a transaction of several changes, wal2json's format 1 puts a comma
-# before a message that is not transactional.  That is invalid JSON.
+# We model wal2json 2.6, and Debian may have 2.5.  That has three differences:
+# it lacks this option, and has the two faults below.
+sub has_old_wal2json
+{
+	my ($self, $slot) = @_;
+
+	return $self->error(
+		"SET dynamic_library_path = '$library_path{theirs}';
+		SELECT pg_logical_slot_peek_changes('$slot', '0/1', NULL, 'numeric-data-types-as-string', 'on')"
+	) =~ /22023: option .* is unknown/ ? 1 : 0;
+}
+
+# After a transaction of several changes, 2.5's format 1 puts a comma before a
+# message that is not transactional.  That is invalid JSON.
 sub without_stray_comma
 {
 	my ($line) = @_;
 
 	return $line =~ s/(\{\s*"change": ?\[\s*),/$1/r;
+}
+
+# 2.5's format 1 has "pk" only under the default replica identity.  Given our
+# lines and its lines, returns ours without "pk" in each change where it has none.
+sub without_newer_keys
+{
+	my ($ours, $theirs) = @_;
+	my $key = qr/,\s*"pk": ?\{(?:"(?:[^"\\]++|\\.)*+"|[^"}])*+\}/;
+	my @has_key = map { /"pk":/ ? 1 : 0 } grep { /^"kind":/ } map { split /(?="kind":)/ } @$theirs;
+	my $level = sub { $_[0] !~ /^"kind":/ || shift @has_key ? $_[0] : $_[0] =~ s/$key//r };
+
+	return map {
+		join '', map { $level->($_) } split /(?="kind":)/
+	} @$ours;
 }
 
 # Passes if two lists of lines are equal and not empty.  Unlike is_deeply, it
