@@ -39,7 +39,7 @@ read_options(Decoder *decoder, const char *plugin, List *given)
 	MemoryContextSwitchTo(context);
 
 	decoder_parse_options(&decoder->options, dialect_of(plugin), given);
-	filter_check(&decoder->options);
+	filter_check(&decoder->options, given);
 	if (decoder->options.format->startup != NULL)
 		decoder->options.format->startup(decoder);
 
@@ -224,6 +224,8 @@ end_transaction(LogicalDecodingContext *ctx, ReorderBufferTXN *txn,
 	bool sent = !skip && write_boundary(ctx, txn, boundary, true);
 
 	OutputPluginUpdateProgress(ctx, !sent);
+	if (rbtxn_has_catalog_changes(txn))
+		filter_check_again();
 }
 
 /* Never skipped: an earlier session may have sent the PREPARE. */
@@ -233,6 +235,9 @@ end_prepared(LogicalDecodingContext *ctx, ReorderBufferTXN *txn,
 {
 	write_boundary(ctx, txn, boundary, true);
 	OutputPluginUpdateProgress(ctx, false);
+
+	/* Any changes that it made to the catalogs are visible only now. */
+	filter_check_again();
 }
 
 static inline bool

@@ -182,13 +182,21 @@ enter_pattern(HTAB *patterns, const ListEntry *entry, bool fold)
 void
 filter_add_tables(TableFilter *filter, List *entries)
 {
+	hash_destroy(filter->patterns);
+	filter->patterns = pattern_hash_create(sizeof(PatternEntry));
+	filter->entries = list_concat(filter->entries, entries);
+}
+
+/* Fills the hash at its first use, which an empty poll never comes to. */
+static HTAB *
+patterns_of(const TableFilter *filter)
+{
 	ListCell *cell;
 
-	if (filter->patterns == NULL)
-		filter->patterns = pattern_hash_create(sizeof(PatternEntry));
-	filter->entries = list_concat(filter->entries, entries);
+	if (hash_get_num_entries(filter->patterns) > 0)
+		return filter->patterns;
 
-	foreach(cell, entries)
+	foreach(cell, filter->entries)
 	{
 		const ListEntry *entry = lfirst(cell);
 
@@ -197,6 +205,7 @@ filter_add_tables(TableFilter *filter, List *entries)
 		enter_pattern(filter->patterns, entry, false)->listed = true;
 		enter_pattern(filter->patterns, entry, true)->folded_from = entry;
 	}
+	return filter->patterns;
 }
 
 /* A reader who repeats an option is likely to expect the lists to add up. */
@@ -213,7 +222,7 @@ filter_replace_tables(TableFilter *filter, List *entries)
 	{
 		const ListEntry *entry = lfirst(cell);
 		const PatternEntry *kept = pattern_search(
-			filter->patterns, pattern_part(&entry->schema, false),
+			patterns_of(filter), pattern_part(&entry->schema, false),
 			pattern_part(&entry->name, false), HASH_FIND, NULL);
 
 		if (kept == NULL || !kept->listed)
@@ -245,8 +254,9 @@ matches_name(HTAB *patterns, const char *schema, const char *table)
 }
 
 static bool
-matches_any(HTAB *patterns, List *relids)
+matches_any(const TableFilter *filter, List *relids)
 {
+	HTAB *patterns = patterns_of(filter);
 	ListCell *cell;
 
 	foreach(cell, relids)
@@ -284,8 +294,8 @@ table_and_ancestors(Oid relid)
 bool
 filter_wants_table(const DecoderOptions *options, Oid relid)
 {
-	HTAB *added = options->add_tables.patterns;
-	HTAB *filtered = options->filter_tables.patterns;
+	const TableFilter *added = &options->add_tables;
+	const TableFilter *filtered = &options->filter_tables;
 	List *relids;
 
 	if (!filter_names_tables(options))
@@ -293,9 +303,9 @@ filter_wants_table(const DecoderOptions *options, Oid relid)
 
 	relids = options->dialect->ignores_ancestors ? list_make1_oid(relid) :
 												   table_and_ancestors(relid);
-	if (filtered != NULL && matches_any(filtered, relids))
+	if (filtered->patterns != NULL && matches_any(filtered, relids))
 		return false;
-	return added == NULL || matches_any(added, relids);
+	return added->patterns == NULL || matches_any(added, relids);
 }
 
 bool

@@ -37,7 +37,8 @@ extern bool filter_wants_prefix(const DecoderOptions *options,
 								const char *prefix);
 
 /* filter_check.c */
-extern void filter_check(const DecoderOptions *options);
+extern void filter_check(const DecoderOptions *options, List *given);
+extern void filter_check_again(void);
 
 static inline bool
 filter_wants_action(const DecoderOptions *options,

@@ -83,27 +83,34 @@ read_quoted(Reader *reader)
 	skip_spaces(reader);
 }
 
-/* Leaves out trailing spaces.  Returns whether anything was escaped. */
+/*
+ * Leaves out trailing spaces.  "stops" has a backslash and the separators.
+ * Returns whether anything was escaped.
+ */
 static bool
-read_bare(Reader *reader, const char *separators)
+read_bare(Reader *reader, const char *stops)
 {
-	bool escaped = false;
-	int len = 0;
+	StringInfo name = &reader->name;
+	int escaped_length = 0;
 
-	/* strchr() also finds the terminator. */
-	for (; strchr(separators, *reader->next) == NULL; reader->next++)
+	for (;;)
 	{
-		bool escape = (*reader->next == '\\');
+		int run = strcspn(reader->next, stops);
 
-		if (escape && *++reader->next == '\0')
+		appendBinaryStringInfo(name, reader->next, run);
+		reader->next += run;
+		if (*reader->next != '\\')
+			break;
+		if (*++reader->next == '\0')
 			reject(reader, "The list ends in a backslash.", NULL);
-		appendStringInfoChar(&reader->name, *reader->next);
-		if (escape || !scanner_isspace(*reader->next))
-			len = reader->name.len;
-		escaped |= escape;
+		appendStringInfoChar(name, *reader->next++);
+		escaped_length = name->len;
 	}
-	reader->name.len = len;
-	return escaped;
+
+	while (name->len > escaped_length &&
+		   scanner_isspace(name->data[name->len - 1]))
+		name->len--;
+	return escaped_length > 0;
 }
 
 static ListName
@@ -117,7 +124,7 @@ take_name(Reader *reader, bool verbatim)
 
 /* Stops at the separator after the name, or at the end. */
 static ListName
-read_name(Reader *reader, const char *separators)
+read_name(Reader *reader, const char *stops)
 {
 	bool verbatim = true;
 
@@ -126,11 +133,11 @@ read_name(Reader *reader, const char *separators)
 		read_quoted(reader);
 	else
 	{
-		verbatim = read_bare(reader, separators);
+		verbatim = read_bare(reader, stops);
 		if (reader->name.len == 0)
 			reject(reader, "A name in the list is empty.", NULL);
 	}
-	if (strchr(separators, *reader->next) == NULL)
+	if (*reader->next == '\\' || strchr(stops, *reader->next) == NULL)
 		reject(reader, "There is text after a quoted name.", NULL);
 	return take_name(reader, verbatim);
 }
@@ -139,7 +146,7 @@ read_name(Reader *reader, const char *separators)
 static ListName
 read_identifier(Reader *reader)
 {
-	ListName name = read_name(reader, ",.");
+	ListName name = read_name(reader, "\\,.");
 
 	if (name.text[0] == '\0')
 		reject(reader, "A name in the list is empty.", NULL);
@@ -161,7 +168,7 @@ read_entry(Reader *reader, ListKind kind, ListEntry *entry)
 {
 	if (kind != LIST_OF_TABLES)
 	{
-		entry->name = read_name(reader, ",");
+		entry->name = read_name(reader, "\\,");
 		return;
 	}
 
@@ -188,11 +195,11 @@ read_wal2json_entry(Reader *reader, ListKind kind, ListEntry *entry)
 	}
 	else if (kind == LIST_OF_TABLES)
 	{
-		entry->schema = take_name(reader, read_bare(reader, ",." SPACES));
+		entry->schema = take_name(reader, read_bare(reader, "\\,." SPACES));
 		skip_period(reader, &entry->schema);
 	}
 
-	entry->name = take_name(reader, read_bare(reader, "," SPACES));
+	entry->name = take_name(reader, read_bare(reader, "\\," SPACES));
 	if (kind != LIST_OF_TABLES)
 		entry->name =
 			(ListName){pnstrdup(entry->typed, reader->next - entry->typed)};

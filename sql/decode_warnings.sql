@@ -47,6 +47,38 @@ SELECT pg_temp.kept('s', 'add-tables', 'public.a,public.b;,public.b;');
 SELECT pg_temp.kept('s', 'filter-tables', 'public.b;');
 SELECT pg_temp.kept('peer', 'add-tables', 'public.b;');
 
+-- The same options are checked again once a change to the catalogs is decoded.
+CREATE TABLE moved ();
+\set poll 'SELECT count(*) > 0 FROM pg_logical_slot_peek_changes(''s'', NULL, NULL, ''add-tables'', ''public.moved'')'
+\set glance 'SELECT pg_logical_slot_peek_changes(''s'', ''0/1'', NULL, ''add-tables'', ''public.moved'')'
+:glance;
+ALTER TABLE moved RENAME TO elsewhere;
+:glance;
+:poll;
+:glance;
+
+-- That includes the commit of a prepared one.
+SELECT FROM pg_create_logical_replication_slot('again', 'logical_toggle', twophase => true);
+\set poll 'SELECT count(*) FROM pg_logical_slot_get_changes(''again'', NULL, NULL, ''add-tables'', ''public.elsewhere'') WHERE data ~ ''drop'''
+BEGIN;
+DROP TABLE elsewhere;
+PREPARE TRANSACTION 'drop';
+:poll;
+:poll;
+COMMIT PREPARED 'drop';
+:poll;
+:poll;
+
+-- They are also checked again for a new slot of the same name and another plugin.
+CREATE TABLE parted (n integer) PARTITION BY LIST (n);
+\set glance 'SELECT pg_logical_slot_peek_changes(''again'', ''0/1'', NULL, ''add-tables'', ''public.parted'')'
+:glance;
+SELECT FROM pg_drop_replication_slot('again');
+SELECT FROM pg_create_logical_replication_slot('again', 'wal2json');
+:glance;
+SELECT FROM pg_drop_replication_slot('again');
+DROP TABLE parted;
+
 -- The warning does not wait for a change.
 SELECT pg_logical_slot_peek_changes('s', '0/1', NULL, 'add-tables', 'public.early');
 
