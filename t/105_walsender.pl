@@ -7,6 +7,7 @@ use IPC::Run;
 use PluginNode;
 use PostgreSQL::Test::Utils;
 use Test::More;
+use WireClient;
 
 my $node = PluginNode->launch('walsender');
 my $timeout = $PostgreSQL::Test::Utils::timeout_default;
@@ -112,6 +113,22 @@ like(
 	qr/^table past\.t: INSERT.*WARNING:  entry "past\.t" of option "add-tables" matches no table/ms,
 	'a walsender warns of a name that is gone, and still matches changes by it');
 
+# Nor may the names that its connection has read since it last polled.
+$node->sql('CREATE SCHEMA old; CREATE TABLE old.t (n integer)');
+$node->create_slot('polled', 'logical_toggle');
+$node->sql('INSERT INTO old.t VALUES (1); ALTER SCHEMA old RENAME TO new');
+
+my $poller = WireClient->new($node, database => 'postgres', replication => 'database');
+my $streamed = '';
+
+$poller->sql(q{SELECT pg_logical_slot_peek_changes('polled', '0/1', NULL, 'add-tables', 'old.t')});
+$poller->sql(q{SELECT pg_identify_object('pg_class'::regclass, 'new.t'::regclass, 0)});
+$poller->replicate(q{START_REPLICATION SLOT polled LOGICAL 0/0 ("add-tables" 'old.t')},
+	sub { ($streamed .= $_[0]) !~ /COMMIT/ });
+$poller->disconnect;
+like($streamed, qr/table old\.t: INSERT/, 'and so does one that polled with the same options first');
+$node->sql(q{SELECT pg_replication_slot_advance('renamed', pg_current_wal_flush_lsn())});
+
 # A schema can be renamed under a transaction that has written to its tables.
 my $writer = $node->session;
 
@@ -165,6 +182,46 @@ like(
 		'json', 'format-version=2', 'include-default'),
 	qr/"value":"(2020-01-31 05:45:00\+05:45)","default":"'\1'/,
 	'JSON follows a reloaded time zone, but not the date style');
+
+# Format 1 sends nothing until a transaction ends, yet must answer its reader.
+# We ask for an answer while the walsender waits at the first row, for a label.
+$node->create_slot('joined', 'logical_toggle');
+$node->sql('INSERT INTO t SELECT FROM generate_series(1, 500)');
+$writer->sql('BEGIN; LOCK pg_enum');
+
+my $client = WireClient->new($node, database => 'postgres', replication => 'database', wal_sender_timeout => 0);
+
+$client->put(Q => qq{START_REPLICATION SLOT joined LOGICAL 0/0 ("format-version" '1')\0});
+$node->wait_until(q{SELECT count(*) = 1 FROM pg_locks WHERE relation = 'pg_enum'::regclass AND NOT granted});
+
+my $asked_at = $node->sql(q{SELECT (1e6 * extract(epoch FROM now() - '2000-01-01Z'))::bigint});
+my $answered = 0;
+
+$client->put(d => pack 'a x32 C', 'r', 1);
+$writer->sql('COMMIT');
+while (my ($type, $body) = $client->get)
+{
+	next if $type ne 'd';
+	last if $body =~ /^w/;
+	$answered = 1 if unpack('x9 Q>', $body) >= $asked_at;
+}
+ok($answered, 'format 1 sends a keepalive while it joins a long transaction');
+$client->disconnect;
+
+# Each TRUNCATE has the table's entry replaced.
+$node->sql('CREATE TABLE staging (n integer)');
+$node->create_slot('replaced', 'logical_toggle');
+$node->sql("TRUNCATE staging; INSERT INTO staging VALUES (1);\n" x 10 . 'INSERT INTO staging VALUES (2)');
+
+my $replacer = follow('replaced');
+
+$replacer->pump until $output =~ /\[integer\]:2/;
+$node->sql(
+	q{SELECT pg_log_backend_memory_contexts(active_pid) FROM pg_replication_slots WHERE slot_name = 'replaced'});
+$node->wait_for_log('Grand total');
+$replacer->kill_kill;
+is(scalar(() = slurp_file($node->logfile) =~ /logical_toggle table: \d+ total/g),
+	1, 'replaced entries do not pile up');
 
 # A commit returns once the reader has confirmed it.  The walsender knows the
 # lag only of positions that the plugin reported.
