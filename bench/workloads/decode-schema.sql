@@ -6,6 +6,10 @@ CREATE TABLE mixed (id bigint PRIMARY KEY, ref uuid, amount numeric(12,2),
 	score float8, due date, quantity integer, status smallint);
 CREATE TABLE wide (id integer PRIMARY KEY, body text);
 CREATE TABLE tiny (n integer);
+DO $$ BEGIN
+	EXECUTE (SELECT format('CREATE TABLE many_columns (id integer PRIMARY KEY, %s)',
+		string_agg(format('c%s integer DEFAULT %1$s', g), ', ')) FROM generate_series(1, 60) g);
+END $$;
 CREATE PUBLICATION everything FOR ALL TABLES;
 
 CREATE PROCEDURE load_narrow(n integer) LANGUAGE sql AS $$
@@ -65,6 +69,18 @@ BEGIN
 	END LOOP;
 END $$;
 
+-- Each transaction has one row of 61 columns, and invalidates another table.
+CREATE PROCEDURE load_beside_truncate(n integer) LANGUAGE plpgsql AS $$
+BEGIN
+	CREATE TEMPORARY TABLE scratch (n integer);
+	COMMIT;
+	FOR g IN 1..n LOOP
+		INSERT INTO many_columns (id) VALUES (g);
+		TRUNCATE scratch;
+		COMMIT;
+	END LOOP;
+END $$;
+
 -- Returns the number of messages.  The slot stays where it is.
 CREATE FUNCTION peek(slot name, upto pg_lsn, options text[]) RETURNS bigint
 RETURN (SELECT count(*) FROM pg_logical_slot_peek_binary_changes(slot, upto, NULL, VARIADIC options));
@@ -79,4 +95,13 @@ DECLARE
 BEGIN
 	PERFORM peek(slot, upto, options);
 	RETURN 1000 * extract(epoch FROM clock_timestamp() - started);
+END $$;
+
+-- Makes tables, and returns a value for add-tables that names them all.
+CREATE FUNCTION create_listed(n integer) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+	FOR g IN 1..n LOOP
+		EXECUTE format('CREATE TABLE listed_%s (n integer)', g);
+	END LOOP;
+	RETURN (SELECT string_agg('public.listed_' || g, ',') FROM generate_series(1, n) g);
 END $$;

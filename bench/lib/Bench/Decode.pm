@@ -129,6 +129,49 @@ sub report
 	return;
 }
 
+# Two things that a reader pays for besides its rows: a long filter at each
+# call, and the invalidations of tables that it does not read.
+sub run_overheads
+{
+	my (%readers) = @_;
+	my @names = map { ("Format $_", "wal2json, format $_", "As wal2json, format $_") } 1, 2;
+
+	return if grep { !$readers{$_} } @names;
+
+	my @readers = @readers{@names};
+	my $transactions = scaled(5000);
+
+	Bench::Reader::load(\@readers, "CALL load_beside_truncate($transactions)");
+	my %peeks = alternate($ROUNDS, \@names, sub { ($readers{ $_[0] }->time_peeks)[0] });
+
+	my $list = $readers[0]->sql('SELECT create_listed(1000)');
+
+	Bench::Reader::load(\@readers, 'SELECT');
+	my %polls =
+	  alternate($ROUNDS, \@names, sub { [ $readers{ $_[0] }->with('add-tables' => $list)->cpu_of_polls(100) ] });
+	my %first = map { $_ => [ map { $_->[0] } @{ $polls{$_} } ] } @names;
+	my %later = map { $_ => [ map { $_->[1] } @{ $polls{$_} } ] } @names;
+
+	my $peer = sub { 'wal2json, format ' . substr $_[0], -1 };
+	my $cells = sub { sprintf '%s (%s)', ratio_cells(@_) };
+
+	table(
+		thousands($transactions) . ' transactions of a 61-column row and a TRUNCATE of a temporary table',
+		[ 'Reader', 'ms', 'Times as fast as wal2json' ],
+		map { [ $_, sprintf('%.1f', median(@{ $peeks{$_} })), $cells->(@peeks{ $peer->($_), $_ }) ] } @names);
+	table(
+		'CPU of an empty poll with 1,000 tables in `add-tables`',
+		[ 'Reader', 'ms', "Times wal2json's", "A session's first, in ms", "Times wal2json's" ],
+		map {
+			[
+				$_,
+				sprintf('%.3f', median(@{ $later{$_} })), $cells->(@later{ $_, $peer->($_) }),
+				sprintf('%.3f', median(@{ $first{$_} })), $cells->(@first{ $_, $peer->($_) })
+			]
+		} @names);
+	return;
+}
+
 sub run
 {
 	my @installed = map { @$_ } grep { is_installed(@$_) } pairs readers();
@@ -160,6 +203,7 @@ sub run
 	print "\nThe baseline is $ENV{BENCH_BASELINE}.\n" if $ENV{BENCH_BASELINE};
 	report("A session's first call", \%first, \@names);
 	report('Its second call', \%second, \@names);
+	run_overheads(%readers);
 	return;
 }
 

@@ -110,7 +110,7 @@ sub sql
 sub call
 {
 	my ($self, $function) = @_;
-	my $options = join ',', @{ $self->{options} };
+	my $options = join ',', map { qq{"$_"} } @{ $self->{options} };
 
 	return "SELECT $function('$self->{slot}', '$self->{end}', '{$options}')";
 }
@@ -135,6 +135,26 @@ sub time_peeks
 
 	$self->require_own_library($session);
 	return @times;
+}
+
+# Returns the milliseconds of CPU that a new session's first call takes, and
+# the mean of its later ones.
+sub cpu_of_polls
+{
+	my ($self, $polls) = @_;
+	my $session = Bench::Session->new($self->conninfo);
+	my $pid = $session->query('SELECT pg_backend_pid()');
+	my $call = $self->call('peek');
+	my $cpu = sub { (split ' ', read_file("/proc/$pid/schedstat"))[0] / 1e6 };
+	my @marks = $cpu->();
+
+	$session->query($call);
+	push @marks, $cpu->();
+	$session->query("$call FROM generate_series(1, $polls)");
+	push @marks, $cpu->();
+
+	$self->require_own_library($session);
+	return ($marks[1] - $marks[0], ($marks[2] - $marks[1]) / $polls);
 }
 
 # Streaming consumes a slot, so this reads a copy.
