@@ -90,6 +90,9 @@ fail_on_signals(void)
 {
 	pthread_t thread;
 
+	/* PQcancel() raises this if a fault ends the server just then. */
+	signal(SIGPIPE, SIG_IGN);
+
 	sigemptyset(&stop_signals);
 	sigaddset(&stop_signals, SIGHUP);
 	sigaddset(&stop_signals, SIGINT);
