@@ -146,6 +146,10 @@ has_slot_before(XLogRecPtr limit)
  * A restarted standby replays such records again, and would lose slots that
  * were made since.  So core gets the record only if some slot is older.  We
  * look after going off, because from then on core refuses new slots.
+ *
+ * On a timeline that forked before a slot began, positions prove nothing.  So
+ * core always gets a record the first time, and we then move the minimum
+ * recovery point past it, which tells the next replay from the first.
  */
 static void
 redo(XLogReaderState *record)
@@ -153,10 +157,13 @@ redo(XLogReaderState *record)
 	if (toggle_level_in_record(record) == WAL_LEVEL_REPLICA)
 	{
 		DisableLogicalDecoding();
-		if (!has_slot_before(record->EndRecPtr))
-			return;
+		if (XLogNeedsFlush(record->EndRecPtr) ||
+			has_slot_before(record->EndRecPtr))
+			core.rm_redo(record);
+		XLogFlush(record->EndRecPtr);
 	}
-	core.rm_redo(record);
+	else
+		core.rm_redo(record);
 }
 
 /*
