@@ -14,7 +14,8 @@
  * That outdates only the relation's own entry, and the entries with defaults.
  * An entry can also depend on the name of an ancestor, or of the table that is
  * being rewritten, but renaming or moving a table changes its row type too.
- * Attaching or detaching a partition invalidates every partition below it.
+ * Attaching one does not invalidate a partition below it whose detach is
+ * pending, so under a filter any invalidation outdates every partition.
  *
  * Invalidations arrive at any catalog access, so the callbacks only count
  * them and the next lookup acts.  They hold no pointer to a cache, which can
@@ -109,12 +110,16 @@ reset_cache(TableCache *cache)
 	cache->reload_time = PgReloadTime;
 }
 
-/* A default can name any relation, and any other could hide that name. */
 static bool
 depends_on_others(const DecoderOptions *options, Relation relation)
 {
 	const TupleConstr *constraints = RelationGetDescr(relation)->constr;
 
+	if (relation->rd_rel->relispartition && filter_names_tables(options) &&
+		!options->dialect->ignores_ancestors)
+		return true;
+
+	/* A default can name any relation, and any other could hide that name. */
 	return options->include_default && constraints != NULL &&
 		   constraints->num_defval > 0;
 }

@@ -38,4 +38,19 @@ sub rows_with
 is(rows_with('add-tables'), '1 2', 'rows routed through the parent match it');
 is(rows_with('filter-tables'), '3', 'and only those');
 
+# A detach is left pending, and the parent then gets a parent of its own.
+$node->sql(
+	q{ALTER TABLE parent RENAME TO middle;
+	ALTER TABLE middle ATTACH PARTITION child FOR VALUES FROM (0) TO (10);
+	CREATE TABLE parent (n int) PARTITION BY RANGE (n)});
+$barrier->sql('BEGIN; SELECT FROM middle');
+$node->error(q{SET lock_timeout = '100ms'; ALTER TABLE middle DETACH PARTITION child CONCURRENTLY});
+$barrier->sql('COMMIT');
+$node->sql(
+	q{INSERT INTO child VALUES (4);
+	ALTER TABLE parent ATTACH PARTITION middle DEFAULT;
+	INSERT INTO child VALUES (5)});
+is($node->sql('SELECT count(*) FROM pg_inherits WHERE inhdetachpending') . ': ' . rows_with('add-tables'),
+	'1: 1 2 5', 'a partition follows its new ancestors while its detach is pending');
+
 done_testing();
