@@ -5,7 +5,10 @@
 #   TEST_SEEDS  how many to run: by default 8, or 1 if TEST_SEED is set
 #
 # Stock cannot read past a spared row.  So every fourth seed is written twice,
-# with published_only for us and without it for stock.
+# with published_only for us and without it for stock.  Such twins can,
+# rarely, differ in a change that was made before a publication changed and
+# committed after it.  Whether pgoutput sends that depends on when other rows
+# have filled its caches, and it never sees the spared ones.
 use strict;
 use warnings FATAL => 'all';
 

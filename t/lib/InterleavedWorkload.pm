@@ -88,7 +88,11 @@ sub connect_to
 		$self->{node},
 		database => $database,
 		search_path => 'here, there, public',
-		lock_timeout => '1ms');
+		lock_timeout => '1ms',
+
+		# Twins must come to their rows in the same order, wherever those lie.
+		enable_seqscan => 'off',
+		enable_bitmapscan => 'off');
 }
 
 sub client

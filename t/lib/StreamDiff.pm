@@ -176,7 +176,7 @@ sub difference
 		my ($ours, $stock) = map { $_->{parts}[$i] } @sides;
 		my $where = 'connection ' . ($i + 1);
 		my @errors = map { $_->{error} || 'no error' } $ours, $stock;
-		my @gists = map { $twins ? s/(?<= )\d+//gr : $_ } @errors;
+		my @gists = map { $twins ? s{(?<=[ /])\d+}{}gr : $_ } @errors;
 
 		# Some minor releases crash on a Stream Abort that nobody has asked for.
 		last if WireClient::is_lost($errors[1]) && !$read->{streaming};
