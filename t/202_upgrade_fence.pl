@@ -175,8 +175,8 @@ $stop->();
 $old->replace_file($old_fence, undef);
 $pair->fails(['restore'], qr/an upgrade that was cancelled/, 'an old cluster that is no longer fenced');
 
-# Write to a cluster with its fence out of the way.  Returns a function that
-# removes the trace of that start.
+# Write to a cluster with its fence out of the way, and unseen by the statistics.
+# Returns a function that removes the trace of that start.
 sub write_unfenced
 {
 	my ($node, $fence, $id) = @_;
@@ -184,7 +184,7 @@ sub write_unfenced
 
 	$node->replace_file($fence, undef);
 	$node->start;
-	$node->sql("INSERT INTO t VALUES ($id)");
+	$node->sql("SET track_counts = off; INSERT INTO t VALUES ($id)");
 	$node->stop;
 	$node->replace_file($fence, $text);
 	return sub { $node->replace_file('postmaster.opts', $command_line) };

@@ -110,6 +110,9 @@ like($old->run_alone(''), qr/has replaced this cluster.*cancel/s, 'after a copy,
 delivers($new, 'a consumer reads from the new one');
 $new->start;
 $pair->fails(['cancel'], qr/new cluster's server is running/, 'no cancel while that is in use');
+$new->backup('backup');
+$pair->fails([ 'cancel', '-D', $new->backup_dir . '/backup' ], qr/the new cluster of this upgrade is/,
+	'even if -D names a backup of it');
 $new->stop;
 row('restored', all_but_cancel(0, qr/done already/),
 	cancel => [ 0, qr/\A(?!.*"idle").*slot "read" needs a new copy, since.*can be started/s, '/new' ]);
@@ -134,8 +137,8 @@ my $upgraded_by_1_1 = $pair->snapshot;
 $pair->succeeds(['cancel'], qr/old cluster can be started/, 'saved by 1.1: cancel after pg_upgrade');
 delivers($old, 'which leaves the old cluster as it was');
 
-# The library of 1.1 let this write through.
-$upgraded_by_1_1->();
+# The library of 1.1 lets this write through, as does a server without any.
+$upgraded->();
 my $fence = $new->replace_file('logical_toggle_upgrade.new', undef);
 my $stop = $new->start_for_upgrade;
 $new->sql('INSERT INTO t VALUES (3)');
@@ -143,7 +146,7 @@ $stop->();
 $new->replace_file('logical_toggle_upgrade.new', $fence);
 $pair->ends_with($old->major < 17 ? 1 : 0, $pair->command('restore'),
 	$old->major < 17 ? qr/would miss rows/ : qr/restored/,
-	'saved by 1.1: a write after pg_upgrade is refused, unless that has made the slots');
+	'a write after pg_upgrade is refused, unless that has made the slots');
 
 $upgraded_by_1_1->();
 $pair->succeeds(['restore'], qr/restored 2 slots and 1 request/, 'saved by 1.1: restore');

@@ -12,7 +12,7 @@ use WireClient;
 my ($pair, $old, $new) = UpgradePair->create(conf => 'wal_retrieve_retry_interval = 100ms');
 my $publisher = ToggleNode->new('publisher')->init(conf => 'wal_level = logical');
 my $ids = q{SELECT string_agg(id::text, ' ' ORDER BY id) FROM fed};
-my $progress = q{SELECT srrelid::regclass, srsubstate, srsublsn - '0/0', remote_lsn - '0/0'
+my $progress = q{SELECT srrelid::regclass, srsubstate, srsublsn - '0/0', remote_lsn - '0/0', local_id
 	FROM pg_subscription_rel JOIN pg_replication_origin_status
 	ON external_id = 'pg_' || srsubid ORDER BY srrelid::regclass::text};
 
@@ -27,6 +27,7 @@ $old->create_table;
 $old->sql(
 	qq{CREATE EXTENSION logical_toggle;
 	CREATE TABLE fed (id int); CREATE TABLE stuck (id int CHECK (id > 0)); CREATE TABLE later (id int);
+	SELECT pg_replication_origin_create('takes the first ID');
 	CREATE SUBSCRIPTION "the süb" CONNECTION '@{[ $publisher->connstr ]} dbname=postgres' PUBLICATION p
 		WITH (slot_name = sub);
 	CREATE SUBSCRIPTION unborn CONNECTION '@{[ $publisher->connstr ]} dbname=postgres' PUBLICATION q
@@ -151,7 +152,7 @@ $pair->succeeds(['restore'], qr/restored 3 slots.*restored the progress of 2 sub
 $new->start;
 $new->sql('INSERT INTO t VALUES (3)');
 is($new->changes($_), '+3', "slot $_ goes on") for sort keys %offsets;
-is($new->sql($progress), $before, "each table's state and the position have arrived");
+is($new->sql($progress), $before, "each table's state, the position and the origin's ID have arrived");
 
 $new->sql('ALTER SUBSCRIPTION "the süb" ENABLE; ALTER SUBSCRIPTION unborn ENABLE');
 $publisher->sql('INSERT INTO fed VALUES (4)');

@@ -50,14 +50,14 @@ has_file(const Cluster *cluster, const char *name)
 
 /* Does this name lead to the same file in both clusters? */
 bool
-is_shared_file(const char *name)
+is_same_file(const Cluster *one, const Cluster *other, const char *name)
 {
 	struct stat a;
 	struct stat b;
 
-	return stat(path_of(&old_cluster, name), &a) == 0 &&
-		   stat(path_of(&new_cluster, name), &b) == 0 &&
-		   a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+	return stat(path_of(one, name), &a) == 0 &&
+		   stat(path_of(other, name), &b) == 0 && a.st_dev == b.st_dev &&
+		   a.st_ino == b.st_ino;
 }
 
 /* Returns NULL if there is no such file.  "length" may be NULL. */

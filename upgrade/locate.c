@@ -65,6 +65,30 @@ locate_new_cluster_for_cancel(void)
 	}
 }
 
+/* Nor may -D name a bystander or a backup in its place. */
+static void
+require_no_other_new_cluster(void)
+{
+	const Saved *saved = read_saved(&old_cluster, OLD_FENCE_FILE);
+	const Saved *its;
+	Cluster recorded = new_cluster;
+
+	if (saved == NULL || saved->new_directory == NULL)
+		return;
+	recorded.directory = saved->new_directory;
+	locate_cluster(&recorded);
+	its = read_saved_of_new(&recorded);
+	if (its == NULL || its->cancelled || !is_same_save(its, saved) ||
+		is_same_file(&recorded, &new_cluster, "."))
+		return;
+
+	pg_log_error("the new cluster of this upgrade is \"%s\"",
+				 recorded.directory);
+	pg_log_error_hint(
+		"Leave out -D. If a copy has taken that cluster's place, first move the original away.");
+	exit(1);
+}
+
 /*
  * For cancel, the new cluster need not exist.  The old one need not once the
  * new one holds what was saved.
@@ -84,10 +108,14 @@ locate_clusters(void)
 		require_cluster(&new_cluster);
 	else if (!new_cluster.exists)
 		locate_new_cluster_for_cancel();
+	else
+		require_no_other_new_cluster();
+	if (!old_cluster.exists)
+		pg_log_warning("\"%s\" is not a data directory", old_cluster.datadir);
 	if (!old_cluster.exists || !new_cluster.exists)
 		return;
 
-	if (is_shared_file("."))
+	if (is_same_file(&old_cluster, &new_cluster, "."))
 		pg_fatal("the old and the new cluster have the same data directory");
 	require_own_role(&new_cluster, &old_cluster);
 

@@ -39,9 +39,10 @@ has_arrived(PGconn *conn, const Slot *slot)
 }
 
 /*
- * The library of release 1.1 let a superuser write after "pg_ctl restart".
- * That shows in the statistics, since pg_upgrade neither carries them nor
- * writes a row of a user's table.
+ * Without the library, or with that of release 1.1, a superuser can write
+ * after "pg_ctl restart".  That shows in the statistics, since pg_upgrade
+ * neither carries them nor writes a row of a user's table.  A refused write
+ * does not add to this counter.
  */
 void
 require_no_missed_writes(PGconn *conn, const Saved *saved)
@@ -54,7 +55,7 @@ require_no_missed_writes(PGconn *conn, const Saved *saved)
 		if (!has_arrived(database, slot) &&
 			query_is_true(database,
 						  "SELECT count(*) > 0 FROM pg_stat_user_tables "
-						  "WHERE n_tup_ins + n_tup_upd + n_tup_del > 0"))
+						  "WHERE n_mod_since_analyze > 0"))
 			pg_fatal(
 				"replication slot \"%s\" would miss rows that were written to the new cluster in spite of the fence",
 				slot->name);

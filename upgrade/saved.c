@@ -10,7 +10,7 @@
  *		into NEW_DIRECTORY
  *		slot NAME DATABASE PLUGIN TWO_PHASE FAILOVER
  *		request WORD
- *		subscription NAME DATABASE POSITION TABLES
+ *		subscription NAME DATABASE ORIGIN POSITION TABLES
  *		upgraded
  *		restored END_OF_WAL SHARES_FILES
  *		cancelled
@@ -119,7 +119,8 @@ write_saved(const Cluster *cluster, const Saved *saved)
 		appendPQExpBufferStr(text, "subscription");
 		append_name(text, sub->name);
 		append_name(text, sub->database);
-		appendPQExpBuffer(text, " %s %s\n", sub->position, sub->tables);
+		appendPQExpBuffer(text, " " UINT64_FORMAT " %s %s\n", sub->origin,
+						  sub->position, sub->tables);
 	}
 	if (saved->upgraded)
 		appendPQExpBufferStr(text, "upgraded\n");
@@ -193,10 +194,11 @@ parse_subscription(char **words, Saved *saved)
 {
 	Subscription *sub = add_subscription(saved);
 
-	sub->position = words[3];
-	sub->tables = words[4];
+	sub->position = words[4];
+	sub->tables = words[5];
 	return parse_name(words[1], &sub->name) &&
-		   parse_name(words[2], &sub->database);
+		   parse_name(words[2], &sub->database) &&
+		   parse_number(words[3], &sub->origin);
 }
 
 /* The line after the version describes the cluster, and no other does. */
@@ -218,7 +220,7 @@ parse_line(char *line, int number, Saved *saved)
 			   parse_number(words[4], &saved->end_of_wal);
 	if (count == 6 && strcmp(words[0], "slot") == 0)
 		return parse_slot(words, saved);
-	if (count == 5 && strcmp(words[0], "subscription") == 0)
+	if (count == 6 && strcmp(words[0], "subscription") == 0)
 		return parse_subscription(words, saved);
 	if (count == 2 && strcmp(words[0], "into") == 0)
 		return parse_name(words[1], &saved->new_directory);
@@ -306,4 +308,20 @@ read_saved(const Cluster *cluster, const char *name)
 		pg_log_error_hint("Replace it with its copy \"%s/%s\", or cancel.",
 						  other->datadir, other->fence_file);
 	exit(1);
+}
+
+/* The same for a new cluster, whose file gets another name at the restore. */
+Saved *
+read_saved_of_new(const Cluster *cluster)
+{
+	Saved *saved = read_saved(cluster, NEW_FENCE_FILE);
+
+	return saved != NULL ? saved : read_saved(cluster, RESTORED_FILE);
+}
+
+bool
+is_same_save(const Saved *a, const Saved *b)
+{
+	return a->system_identifier == b->system_identifier &&
+		   a->next_xid == b->next_xid;
 }

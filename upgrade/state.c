@@ -51,8 +51,10 @@ bool
 old_cluster_gave_its_files(PGconn *conn)
 {
 	return !old_cluster_is_usable() ||
-		   is_shared_file(query_value(
-			   conn, "SELECT pg_relation_filepath('pg_largeobject')"));
+		   is_same_file(
+			   &old_cluster, &new_cluster,
+			   query_value(conn,
+						   "SELECT pg_relation_filepath('pg_largeobject')"));
 }
 
 /* Call only for an empty new cluster, whose WAL pg_upgrade would reset too. */
@@ -167,18 +169,13 @@ State
 find_state(Saved **result)
 {
 	Saved *copy = read_saved(&old_cluster, OLD_FENCE_FILE);
-	Saved *saved = read_saved(&new_cluster, NEW_FENCE_FILE);
+	Saved *saved = read_saved_of_new(&new_cluster);
 	bool paired;
 	State state;
 
-	if (saved == NULL)
-		saved = read_saved(&new_cluster, RESTORED_FILE);
-
 	/* Has the old cluster been out of use ever since this save? */
-	paired = saved != NULL &&
-			 (!old_cluster.exists ||
-			  (copy != NULL && copy->next_xid == saved->next_xid &&
-			   copy->system_identifier == saved->system_identifier));
+	paired = saved != NULL && (!old_cluster.exists ||
+							   (copy != NULL && is_same_save(copy, saved)));
 
 	/* A restore marks its own new cluster before it marks the old one. */
 	if (copy != NULL && copy->restored_at != 0 && !(paired && saved->upgraded))

@@ -249,8 +249,7 @@ restore(Saved *saved)
 		pg_log_error_detail("%s", reason);
 		exit(1);
 	}
-	if (saved->version == 1)
-		require_no_missed_writes(conn, saved);
+	require_no_missed_writes(conn, saved);
 	saved->upgraded = true;
 	write_saved(&new_cluster, saved);
 

@@ -10,6 +10,9 @@
  * Tables keep their OIDs, and travel as an array of OID:STATE:LSN.
  * Subscriptions do not, and go by their database and name.
  *
+ * pg_upgrade also numbers their origins anew.  We put the IDs back, or a
+ * consumer that leaves out one origin by its ID would lose another's rows.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres_fe.h"
@@ -18,6 +21,7 @@
 
 #define SUBSCRIPTIONS                                                         \
 	"pg_subscription s JOIN pg_database d ON d.oid = subdbid "
+#define ORIGIN "pg_replication_origin_oid('pg_' || s.oid)"
 #define POSITION                                                              \
 	"coalesce((SELECT remote_lsn FROM pg_replication_origin_status "          \
 	"WHERE external_id = 'pg_' || s.oid), '0/0')"
@@ -66,11 +70,11 @@ read_tables(PGconn *conn, const char *oid, Subscription *sub)
 bool
 read_subscriptions(PGconn *conn, Saved *saved)
 {
-	PGresult *result =
-		executeQuery(conn,
-					 "SELECT subname, datname, " POSITION ", s.oid, "
-					 "datallowconn FROM " SUBSCRIPTIONS "ORDER BY 1, 2",
-					 false);
+	PGresult *result = executeQuery(
+		conn,
+		"SELECT subname, datname, " POSITION ", s.oid, "
+		"datallowconn, " ORIGIN " FROM " SUBSCRIPTIONS "ORDER BY 1, 2",
+		false);
 	bool ok = true;
 
 	for (int i = 0; i < PQntuples(result); i++)
@@ -81,6 +85,7 @@ read_subscriptions(PGconn *conn, Saved *saved)
 		sub->name = copy_value(result, i, 0);
 		sub->database = copy_value(result, i, 1);
 		sub->position = copy_value(result, i, 2);
+		sub->origin = atooid(PQgetvalue(result, i, 5));
 		if (!is_true(result, i, 4))
 		{
 			pg_log_error(
@@ -125,6 +130,36 @@ restore_subscription(PGconn *conn, const Subscription *sub)
 						   oid, quoted(conn, sub->position)));
 }
 
+/* Core cannot make an origin with a given ID.  This loses the positions. */
+static void
+restore_origin_ids(PGconn *conn, const Saved *saved)
+{
+	for (int i = 0; i < saved->nsubscriptions; i++)
+	{
+		const Subscription *sub = &saved->subscriptions[i];
+
+		PQclear(executeQuery(
+			conn,
+			psprintf("SELECT pg_replication_origin_drop('pg_' || s.oid)%s "
+					 "AND " ORIGIN " <> " UINT64_FORMAT,
+					 from_subscription(conn, sub), sub->origin),
+			false));
+	}
+	for (int i = 0; i < saved->nsubscriptions; i++)
+	{
+		const Subscription *sub = &saved->subscriptions[i];
+
+		if (sub->origin != 0)
+			executeCommand(
+				conn,
+				psprintf("INSERT INTO pg_replication_origin (roident, roname) "
+						 "SELECT " UINT64_FORMAT ", 'pg_' || s.oid%s "
+						 "AND " ORIGIN " IS NULL",
+						 sub->origin, from_subscription(conn, sub)),
+				false);
+	}
+}
+
 /* A save of version 1 has none, and the old cluster may be past asking. */
 static void
 warn_of_unsaved_subscriptions(PGconn *conn)
@@ -147,6 +182,7 @@ restore_subscriptions(PGconn *conn, const Saved *saved)
 	if (saved->nsubscriptions == 0 && old_cluster.major < 17)
 		warn_of_unsaved_subscriptions(conn);
 
+	restore_origin_ids(conn, saved);
 	for (int i = 0; i < saved->nsubscriptions; i++)
 	{
 		const Subscription *sub = &saved->subscriptions[i];

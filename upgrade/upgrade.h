@@ -70,6 +70,7 @@ typedef struct Subscription
 {
 	char *name;
 	char *database;
+	uint64 origin; /* the ID of its replication origin, or 0 */
 	char *position;
 	char *tables;
 } Subscription;
@@ -127,7 +128,8 @@ extern void parse_command_line(int argc, char **argv);
 /* files.c */
 extern void use_permissions_of(const Cluster *cluster);
 extern bool has_file(const Cluster *cluster, const char *name);
-extern bool is_shared_file(const char *name);
+extern bool is_same_file(const Cluster *one, const Cluster *other,
+						 const char *name);
 extern char *read_file(const Cluster *cluster, const char *name,
 					   size_t *length);
 extern void write_file(const Cluster *cluster, const char *name,
@@ -142,6 +144,8 @@ extern void add_request(Saved *saved, char *word);
 extern Subscription *add_subscription(Saved *saved);
 extern void write_saved(const Cluster *cluster, const Saved *saved);
 extern Saved *read_saved(const Cluster *cluster, const char *name);
+extern Saved *read_saved_of_new(const Cluster *cluster);
+extern bool is_same_save(const Saved *a, const Saved *b);
 
 /* lock.c */
 extern void lock_upgrade(void);
