@@ -141,9 +141,10 @@ sub clone
 sub read_on
 {
 	my ($node, $read, $source, $number) = @_;
+	my $crashes = $node->{crashes} // 0;
 	my $parts = $read->perform($node, "$source->{prefix}_$number", $source->{workload});
 
-	return { parts => $parts, workload => $source->{workload} };
+	return { parts => $parts, workload => $source->{workload}, crashed => ($node->{crashes} // 0) > $crashes };
 }
 
 sub check_seed

@@ -161,10 +161,10 @@ sub first_difference
 	  map { show($_->[$i], $offset) } $ours, $stock;
 }
 
-# Takes "read", and for each of "ours" and "stock" the "parts" that it returned
-# and the "workload" that it read.  If those are twins, only the order and the
-# contents of their changes can agree.  Returns the first difference, or an
-# empty string.
+# Takes "read", and for each of "ours" and "stock" the "parts" that it returned,
+# whether it "crashed", and the "workload" that it read.  If those are twins,
+# only the order and the contents of their changes can agree.  Returns the first
+# difference, or an empty string.
 sub difference
 {
 	my (%params) = @_;
@@ -180,6 +180,12 @@ sub difference
 
 		# Some minor releases crash on a Stream Abort that nobody has asked for.
 		last if WireClient::is_lost($errors[1]) && !$read->{streaming};
+
+		# Where both crash, one client may have hung up before it could notice.
+		last if WireClient::is_lost($errors[0]) && !$stock->{error} && $params{stock}{crashed};
+
+		# Whether stale catalogs lead to this depends on the blocks too.
+		last if $twins && $read->{streaming} && grep { /could not map file/ } @errors;
 
 		return "$where:\n   ours: $errors[0]\n  stock: $errors[1]" if $gists[0] ne $gists[1];
 
