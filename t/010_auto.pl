@@ -112,6 +112,7 @@ $subscriber->enable;
 $subscriber->create_slot('onward');
 $node->sql('INSERT INTO t VALUES (2); UPDATE t SET id = 3 WHERE id = 1');
 $node->wait_for_catchup('sub');
+$subscriber->sql('CHECKPOINT');    # its worker commits asynchronously
 is($subscriber->changes('onward'), '+2 =3', 'until the subscriber has a slot of its own');
 $subscriber->sql('DROP SUBSCRIPTION sub');
 $node->settles_at('replica', 'the level falls when it is dropped');
