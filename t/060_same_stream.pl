@@ -147,6 +147,16 @@ sub read_on
 	return { parts => $parts, workload => $source->{workload}, crashed => ($node->{crashes} // 0) > $crashes };
 }
 
+# A crash loses the statistics, and may have left the server down.
+sub spilled_bytes
+{
+	my ($node, $seed) = @_;
+	my (undef, $bytes) = $node->psql('postgres',
+		"SELECT sum(spill_bytes) FROM pg_stat_replication_slots WHERE slot_name ~ '^seed${seed}_'");
+
+	return $bytes || 0;
+}
+
 sub check_seed
 {
 	my ($case) = @_;
@@ -168,6 +178,11 @@ sub check_seed
 			$seen{ substr $_, 16, 1 }++ for $read->is_pgoutput ? @{ $part->{messages} } : ();
 		}
 	}
+
+	my ($our_spill, $stock_spill) = map { spilled_bytes($_, $case->{seed}) } $ours, $stock;
+
+	$seen{spilled} += $stock_spill;
+	$seen{packed} += $our_spill > 0 && $our_spill < $stock_spill;
 	return if ok(!@failures, "seed $case->{seed}");
 
 	my $script = "$PostgreSQL::Test::Utils::log_path/seed_$case->{seed}.txt";
@@ -176,14 +191,6 @@ sub check_seed
 	diag join "\n", @failures, "The statements are in $script.",
 	  "To repeat: TEST_SEED=$case->{seed} scripts/test t/060_same_stream.pl";
 	return;
-}
-
-# Of the seeds that are not written twice
-sub spilled_bytes
-{
-	return $_[0]->sql(
-		q{SELECT coalesce(sum(spill_bytes), 0) FROM pg_stat_replication_slots
-		JOIN pg_replication_slots USING (slot_name) WHERE database = 'whole'});
 }
 
 # Name the seed if the test itself dies.
@@ -207,8 +214,6 @@ for (my $from = $first_seed; $from <= $last_seed; $from += $batch_size)
 	$seen{spared} += $ours->sql('SELECT spared_rows FROM logical_toggle_stats') if $can_spare;
 	clone();
 	for_seed($_->{seed}, \&check_seed, $_) for @cases;
-	$seen{spilled} += $stock->sql('SELECT sum(spill_txns) FROM pg_stat_replication_slots');
-	$seen{packed} += spilled_bytes($ours) < spilled_bytes($stock);
 	$stock->stop('immediate');
 	last if $from + $batch_size > $last_seed;
 

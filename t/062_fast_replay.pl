@@ -111,7 +111,7 @@ $node->sql(insert('a', 1, 10_000));
 # What must close a pack, and what must stay out of one
 start_over();
 {
-	my $writer = $node->session;
+	my $writer = WireClient->new($node, database => 'postgres');
 	my $toasted = 'repeat(md5(g::text), 300)';
 
 	$writer->sql('BEGIN;' . insert('a', 1, 600) . insert('b', 1, 600));
@@ -127,10 +127,11 @@ start_over();
 	  insert('b', 1, 40, q{repeat('x', 40 * g)}),
 	  'UPDATE b SET id = id + 1; DELETE FROM b WHERE id % 2 = 0',
 	  'SAVEPOINT s;' . insert('b', 1, 400) . 'ROLLBACK TO s;' . insert('b', 401, 800) . 'RELEASE s',
-	  insert('b', 801, 810) . 'SAVEPOINT s;' . insert('b', 811, 812) . 'RELEASE s;' . insert('b', 813, 820),
-	  "COPY a FROM STDIN;\n"
-	  . join('', map { "$_\t" . ($_ % 1400 ? 'short' : 'long' x 3000) . "\n" } 1001 .. 4000) . "\\.\n",
-	  'TRUNCATE b;' . insert('b', 1, 300) . 'ALTER TABLE b ALTER id TYPE bigint;' . insert('b', 1, 9),
+	  insert('b', 801, 810) . 'SAVEPOINT s;' . insert('b', 811, 812) . 'RELEASE s;' . insert('b', 813, 820);
+	$writer->sql('COPY a FROM STDIN',
+		join '', map { "$_\t" . ($_ % 1400 ? 'short' : 'long' x 3000) . "\n" } 1001 .. 4000);
+	$writer->sql($_)
+	  for 'TRUNCATE b;' . insert('b', 1, 300) . 'ALTER TABLE b ALTER id TYPE bigint;' . insert('b', 1, 9),
 	  "SELECT pg_replication_origin_session_setup('elsewhere');" . insert('b', 10, 20),
 	  'SELECT pg_replication_origin_session_reset();' . insert('b', 21, 30),
 	  'COMMIT';

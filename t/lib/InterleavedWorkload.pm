@@ -511,6 +511,17 @@ sub roll_back_prepared_ddl
 	return;
 }
 
+# Enough to be streamed before it is prepared
+sub prepare_many_rows
+{
+	my ($self) = @_;
+
+	$self->begin('d');
+	$self->run('d', $self->insert('lasting', 600));
+	$self->prepare('d');
+	return;
+}
+
 my @MOVES = pairmap { ($b) x $a } (
 	50 => sub { $_[0]->try_to($_[1], $_[0]->small_write(pick(@WRITTEN))) },
 	8 => \&write_runs,
@@ -550,7 +561,7 @@ sub play
 	my ($self) = @_;
 	my @moves = map { pick(@MOVES) } 1 .. $MOVES;
 
-	splice @moves, rand @moves, 0, \&roll_back_across_ddl;
+	splice @moves, rand @moves, 0, $_ for \&roll_back_across_ddl, \&prepare_many_rows;
 	$_->($self, pick(qw(a b c))) for @moves;
 	$self->commit($_) for sort keys %{ $self->{levels} };
 	$self->resolve while @{ $self->{prepared} };

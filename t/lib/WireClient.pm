@@ -118,8 +118,8 @@ sub attempt
 # The first value of SQL that must succeed.
 sub sql
 {
-	my ($self, $sql) = @_;
-	my ($error, $rows) = $self->attempt($sql);
+	my ($self, $sql, $data) = @_;
+	my ($error, $rows) = $self->attempt($sql, $data);
 
 	croak "$error, in: $sql" if $error;
 	return @$rows ? $rows->[0][0] : undef;
