@@ -322,7 +322,7 @@ sub caught_up
 		$server->sql('TRUNCATE pgbench_history');
 	};
 	my %results = alternate(
-		7,
+		15,
 		\@SIDES,
 		sub {
 			write_load($server, {});
