@@ -48,8 +48,12 @@ $standby->sql('SELECT pg_wal_replay_resume()');
 $consumer->read_to('C') for 1 .. 3;
 is($consumer->rows, '1-3', 'and goes on with replay');
 
-# A recovery conflict, while the walsender is within a pack
+# A recovery conflict, while the walsender is within a pack.  If it followed
+# replay, its keepalives could fill the socket before it came to the commit.
+kill STOP => $consumer->pid;
 insert(1, 20_000);
+$standby->catch_up($primary);
+kill CONT => $consumer->pid;
 $consumer->wait_for_event('WalSenderWriteData');
 $standby->set(hot_standby_feedback => 'off');
 $primary->wait_for_slot('standby', 'xmin IS NULL AND catalog_xmin IS NULL');
