@@ -8,7 +8,10 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use ToggleNode;
 
-my $node = ToggleNode->primary('main', conf => "autovacuum = off\nsynchronous_commit = local");
+my $node = ToggleNode->primary(
+	'main',
+	plugin => 'show_change',
+	conf => "autovacuum = off\nsynchronous_commit = local");
 my $slots = 0;
 my $MUCH_WAL = q{INSERT INTO unpublished SELECT generate_series(1, 20000);};
 
@@ -111,6 +114,21 @@ commits_arrive_at_once($consumer, $MUCH_WAL, '', 'and the last');
 }
 $consumer->disconnect;
 
+# The first commit fills the caches, so that the second is quick to decode.
+{
+	my $locker = $node->session;
+
+	$node->sql(q{SELECT pg_create_logical_replication_slot('lingering', 'show_change')});
+	$consumer = Consumer->start($node, 'lingering');
+	$node->sql(insert('a', 0, 0));
+	$consumer->read_to('C');
+	$locker->sql('BEGIN; LOCK pg_enum');
+	$node->sql(insert('a', 1, 1));
+	is(scalar $consumer->read_to('C'), 'C', 'a commit does not wait for the clean-up after it');
+	$locker->sql('COMMIT');
+	$consumer->disconnect;
+}
+
 # One that is behind may wait for a batch, but not for rows that are passed over.
 $consumer = caught_up();
 {
@@ -145,6 +163,16 @@ $consumer = caught_up();
 		$lsn, 'replies are read between slow transactions');
 	$enum_locker->sql('COMMIT');
 }
+$consumer->disconnect;
+
+# A consumer ends the stream just as a page of commits arrives.
+$node->sql('SELECT pg_switch_wal()');
+$consumer = caught_up();
+kill STOP => $consumer->pid;
+$node->sql(join '', map { insert('a', $_, $_) } 1 .. 3);
+$consumer->put(c => '');
+kill CONT => $consumer->pid;
+is($consumer->read_to('C') . $consumer->rows, 'end', 'no transaction follows the end of the stream');
 $consumer->disconnect;
 
 # Synchronous replication

@@ -8,8 +8,9 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use ToggleNode;
 
-my $node = ToggleNode->primary('main', conf => 'autovacuum = off');
+my $node = ToggleNode->primary('main', plugin => 'show_change', conf => 'autovacuum = off');
 my %OPTIONS = (
+	show_change => q{'unused', ''},
 	test_decoding => q{'include-rewrites', 'on'},
 	pgoutput => q{'proto_version', '1', 'publication_names', 'p', 'messages', 'on'});
 
@@ -65,7 +66,7 @@ sub same_as_stock
 			my $client = client($fast, $memory);
 
 			$streams{$fast} .= peek($client, @$_) . "\n"
-			  for ['pgoutput'], ['test_decoding'], [ 'test_decoding', q{'only-local', 'on'} ];
+			  for (map { [$_] } sort keys %OPTIONS), [ 'test_decoding', q{'only-local', 'on'} ];
 		}
 	}
 	return is($streams{on}, $streams{off}, $name);

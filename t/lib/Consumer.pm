@@ -51,6 +51,7 @@ sub next_message
 	my ($type, $body) = $self->get;
 
 	return 'end' if !$type || $type eq 'C';
+	return $self->next_message if $type eq 'c';
 	return WireClient::error_in($body) if $type eq 'E';
 	return unpack 'a Q>', $body if $body =~ /^k/;
 

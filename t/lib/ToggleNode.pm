@@ -42,7 +42,8 @@ sub poll
 	return 1;
 }
 
-# Takes the parameters of Cluster::init, plus "conf" for more settings.
+# Takes the parameters of Cluster::init, plus "conf" for more settings, and
+# "plugin" for an output plugin in t/helper.
 sub init
 {
 	my ($self, %params) = @_;
@@ -56,7 +57,9 @@ max_connections = 30
 max_prepared_transactions = 10
 shared_buffers = 16MB
 });
-	$self->allow_plugins(qw(pgoutput test_decoding wal2json logical_toggle));
+	$self->allow_plugins(qw(pgoutput test_decoding wal2json logical_toggle), $params{plugin} // ());
+	$self->append_conf('postgresql.conf', "dynamic_library_path = '\$libdir:$ENV{TESTDIR}/t/helper'")
+	  if $params{plugin};
 	$self->append_conf('postgresql.conf', $params{conf} // '');
 	return $self;
 }
