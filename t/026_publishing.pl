@@ -2,6 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 
+use Consumer;
 use PostgreSQL::Test::Utils;
 use SparingNode;
 use Test::More;
@@ -71,6 +72,29 @@ for my $route (
 	is($publisher->sql(q{SELECT * FROM logical_toggle_spared('leaf')}),
 		qq{f|it is in publication "$publication"}, 'as the function says');
 }
+
+# The move of a root takes no notice of a partition two levels below it.
+set_up();
+$writer->sql('BEGIN; CREATE TABLE late PARTITION OF middle FOR VALUES IN (9) WITH (fillfactor = 25)');
+$publisher->sql('BEGIN; ALTER TABLE root SET SCHEMA shown');
+$writer->sql('COMMIT; UPDATE late SET n = 0');
+$publisher->sql('COMMIT');
+$writer->sql(q{INSERT INTO late VALUES (9, 0, repeat('x', 1000)); UPDATE late SET n = 1});
+is($node->sent, 'IU', 'a partition that is made while its root moves is published with it');
+
+set_up();
+$node->sql(q{CREATE TABLE shown.bulk AS SELECT 0 AS id, '' AS note});
+$node->sql(q{BEGIN; INSERT INTO plain.root VALUES (4);
+	INSERT INTO shown.bulk SELECT generate_series(1, 20000), repeat('x', 160); COMMIT});
+$node->sql('ALTER PUBLICATION p ADD TABLE plain.root');
+my $consumer = Consumer->start($node, 'sub');
+$consumer->wait_for_event('WalSenderWriteData');
+$consumer->put(c => '');
+$consumer->results;
+$node->skip_ahead;
+$consumer->sql('UPDATE public.leaf SET n = 1 WHERE id = 1');
+$consumer->disconnect;
+is($node->sent, 'U', 'a walsender that has left off in the past does not go by the catalogs of that time');
 
 # A writer that holds its locks hears nothing until it asks.
 set_up();

@@ -143,4 +143,18 @@ $ddl->finish;
 is($node->sent, 'UU', 'and its update through the published parent is sent');
 is($node->spares('UPDATE leaf SET n = 3 WHERE id = 1', $writer), 1, 'once detached, it is');
 
+# No lock orders the move of a root and the drop of a partition two levels below.
+$ddl->sql(
+	q{CREATE SCHEMA away; CREATE TABLE tree (id int) PARTITION BY LIST (id);} . join '',
+	map {
+		"CREATE TABLE bough$_ PARTITION OF tree FOR VALUES IN ($_) PARTITION BY LIST (id);
+		CREATE TABLE twig$_ PARTITION OF bough$_ DEFAULT;"
+	} 1 .. 100);
+$ddl->start(
+	q{DO $$ BEGIN WHILE to_regclass('twig100') IS NOT NULL LOOP
+		ALTER TABLE tree SET SCHEMA away; ALTER TABLE away.tree SET SCHEMA public; COMMIT;
+	END LOOP; END $$;});
+$holder->sql("DROP TABLE twig$_") for 1 .. 100;
+is($ddl->error, '', 'a root can be moved while its partitions are dropped');
+
 done_testing();

@@ -38,6 +38,7 @@
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_namespace.h"
 #include "catalog/pg_publication.h"
 #include "catalog/pg_publication_namespace.h"
 #include "catalog/pg_publication_rel.h"
@@ -183,16 +184,6 @@ new_row_needs_gate(Oid catalog, Oid object)
 		   catalog == PublicationNamespaceRelationId;
 }
 
-/* Core does not, so pgoutput would go on taking them for unpublished. */
-static void
-invalidate_partitions(Oid table)
-{
-	ListCell *cell;
-
-	foreach(cell, find_all_inheritors(table, NoLock, NULL))
-		CacheInvalidateRelcacheByRelid(lfirst_oid(cell));
-}
-
 static bool
 alteration_may_publish(const AlterPublicationStmt *alter)
 {
@@ -254,6 +245,15 @@ toggle_guard_publishing(ObjectAccessType access, Oid catalog, Oid object,
 		return;
 
 	close_gate();
+
+	/*
+	 * Core does not invalidate the partitions, and they may come and go as we
+	 * speak.  So have publications.c and pgoutput forget every table.  Which
+	 * of these catalogs pgoutput watches depends on the major.
+	 */
 	if (moves_partitions)
-		invalidate_partitions(object);
+	{
+		CacheInvalidateCatalog(PublicationNamespaceRelationId);
+		CacheInvalidateCatalog(NamespaceRelationId);
+	}
 }

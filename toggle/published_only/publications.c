@@ -50,7 +50,7 @@ reset_cache(void)
 	cache = NULL;
 }
 
-/* A partition is also invalidated when an ancestor is attached or moved. */
+/* A partition is also invalidated when an ancestor is attached. */
 static void
 relation_changed(Datum arg, Oid relation)
 {

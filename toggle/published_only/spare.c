@@ -58,6 +58,7 @@
 #include "catalog/pg_am.h"
 #include "catalog/pg_control.h"
 #include "commands/copy.h"
+#include "replication/walsender.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
@@ -97,13 +98,16 @@ toggle_forget_sparing(void)
 	current.xid = InvalidTransactionId;
 }
 
-/* Is it worth looking at rows?  Reads no catalog. */
+/*
+ * Is it worth looking at rows?  Reads no catalog.  A walsender that has
+ * stopped streaming may still have the catalogs of the past in its caches.
+ */
 static bool
 could_spare(void)
 {
 	return toggle_published_only && wal_level == WAL_LEVEL_LOGICAL &&
 		   !*toggle_writers_may_lower && admission != REFUSED &&
-		   !IsInParallelMode();
+		   !IsInParallelMode() && !am_walsender;
 }
 
 /* Why no row of this kind of relation is ever spared, or NULL. */
