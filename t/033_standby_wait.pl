@@ -45,6 +45,8 @@ is($old->settled_level, 'replica', 'nor does one that was off');
 
 crash_while_on();
 is_waiting($old, 'one that was on and has physical slots waits');
+$old->sql(q{SELECT logical_toggle_release('unknown')});
+is_waiting($old, 'also after a release of nothing');
 $old->sql('SELECT end_standby_wait()');
 $old->settles_at('replica', 'until the time is up');
 

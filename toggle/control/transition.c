@@ -366,7 +366,8 @@ perform(ToggleTask *task, bool commit)
 		known = toggle_peek_at_requests(&requests);
 
 	/* Only what nobody has asked for waits out the delay. */
-	if (task->kind == TASK_SETTLE)
+	if (task->kind == TASK_SETTLE ||
+		(task->kind == TASK_RELEASE && !task->request_changed))
 		may_go_down = known && (reloaded_down ||
 								toggle_off_is_due(toggle_reasons(requests)));
 	else if (task->kind == TASK_RELEASE)
