@@ -101,6 +101,9 @@ find_setting(const char *name)
 
 #define STANDBYS_CAN_DECODE (PG_VERSION_NUM >= 160000)
 
+/* On 15, an invalidated slot keeps WAL again once a standby has used it. */
+#define INVALIDATION_LASTS (PG_VERSION_NUM >= 160000)
+
 #if PG_VERSION_NUM >= 170000
 #define lock_is_held_by_me(tag, mode) LockHeldByMe(tag, mode, false)
 #else

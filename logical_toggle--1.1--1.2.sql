@@ -1,8 +1,15 @@
 \echo Use "ALTER EXTENSION logical_toggle UPDATE TO '1.2'" to load this file. \quit
 
+CREATE FUNCTION logical_toggle_get_invalid_slots() RETURNS name[]
+AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL SAFE;
+
+COMMENT ON FUNCTION logical_toggle_get_invalid_slots() IS
+'support function for the view logical_toggle_slots';
+
 -- The body is a string so that nothing depends on the columns of core's views.
 -- Otherwise pg_upgrade would fail for a major that has changed one of them.
 CREATE FUNCTION logical_toggle_get_slots(
+    invalid name[],
     OUT slot_name name,
     OUT slot_type text,
     OUT database name,
@@ -50,10 +57,10 @@ FROM pg_replication_slots s
         pg_size_bytes(current_setting('wal_keep_size')) AS keep_size,
         pg_size_bytes(current_setting('max_slot_wal_keep_size')) AS slot_limit) wal
     -- On 16 and 17 a standby can go on using an invalidated slot, which keeps
-    -- nothing for it.  Core calls that "unreserved", even within the limit.
+    -- nothing for it.  Core calls that "unreserved", as it may a healthy one.
     CROSS JOIN LATERAL (
-        SELECT (s.wal_status = 'lost' OR s.wal_status = 'unreserved' AND s.slot_type = 'physical'
-            AND coalesce(s.safe_wal_size > 0, true)) IS TRUE AS lost) validity
+        SELECT (s.wal_status = 'lost'
+            OR s.wal_status = 'unreserved' AND s.slot_name = ANY (invalid)) IS TRUE AS lost) validity
     -- A lost slot still shows some of these, but holds nothing back.
     LEFT JOIN LATERAL (
         SELECT s.restart_lsn,
@@ -76,14 +83,20 @@ FROM pg_replication_slots s
         ON s.slot_type = 'logical' AND held.restart_lsn IS NOT NULL;
 $$;
 
-COMMENT ON FUNCTION logical_toggle_get_slots() IS
+COMMENT ON FUNCTION logical_toggle_get_slots(name[]) IS
 'the rows of the view logical_toggle_slots';
 
-CREATE VIEW logical_toggle_slots AS SELECT * FROM logical_toggle_get_slots();
+CREATE VIEW logical_toggle_slots AS
+SELECT * FROM logical_toggle_get_slots(logical_toggle_get_invalid_slots());
 
 COMMENT ON VIEW logical_toggle_slots IS
 'each replication slot, what it holds back, and how near it is to being lost';
 
-REVOKE ALL ON FUNCTION logical_toggle_get_slots() FROM PUBLIC;
-GRANT EXECUTE ON FUNCTION logical_toggle_get_slots() TO pg_monitor;
+REVOKE ALL ON FUNCTION logical_toggle_get_slots(name[]) FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION logical_toggle_get_slots(name[]) TO pg_monitor;
 GRANT SELECT ON logical_toggle_slots TO pg_monitor;
+
+-- These read WAL, and fail for a physical slot.  So a query's other conditions
+-- should be tested first.
+ALTER FUNCTION logical_toggle_slot_pending(name) COST 1000;
+ALTER FUNCTION logical_toggle_slot_pending(name, boolean) COST 1000;

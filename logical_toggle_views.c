@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * logical_toggle_views.c
- *	  The SQL functions that only report: the status, the two views, and
+ *	  The SQL functions that only report: the status, the views, and
  *	  whether a table is spared.
  *
  *-------------------------------------------------------------------------
@@ -29,6 +29,7 @@
 SQL_FUNCTION(logical_toggle_status);
 SQL_FUNCTION(logical_toggle_get_reasons);
 SQL_FUNCTION(logical_toggle_get_stats);
+SQL_FUNCTION(logical_toggle_get_invalid_slots);
 SQL_FUNCTION(logical_toggle_spared);
 
 static Datum
@@ -160,6 +161,26 @@ logical_toggle_get_stats(PG_FUNCTION_ARGS)
 	values[4] = IntervalPGetDatum(&time_on);
 	values[5] = Int64GetDatum(stats.spared_rows);
 	return make_row(fcinfo, values, nulls);
+}
+
+/* Before 17, no view of core's says this of a physical slot that is in use. */
+Datum
+logical_toggle_get_invalid_slots(PG_FUNCTION_ARGS)
+{
+	ArrayBuildState *names =
+		initArrayResult(NAMEOID, CurrentMemoryContext, false);
+
+	LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
+	for (int i = 0; i < max_replication_slots && INVALIDATION_LASTS; i++)
+	{
+		ReplicationSlot *slot = &ReplicationSlotCtl->replication_slots[i];
+
+		if (slot->in_use && slot_is_invalidated(slot))
+			accumArrayResult(names, NameGetDatum(&slot->data.name), false,
+							 NAMEOID, CurrentMemoryContext);
+	}
+	LWLockRelease(ReplicationSlotControlLock);
+	return makeArrayResult(names, CurrentMemoryContext);
 }
 
 /* Like core's size functions, this gives null for a table that is gone. */

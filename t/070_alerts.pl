@@ -85,7 +85,7 @@ is( $node->sql(
 		  s/^\| `(\w+)` \| `(\w+)`/<$1 $2>/mgr =~ /<(.*?)>/g),
 	'the view has the columns that the reference lists');
 like($node->error("SET ROLE outsider; SELECT FROM $_"), qr/42501/, "reading $_ takes pg_monitor")
-  for 'logical_toggle_slots', 'logical_toggle_get_slots()';
+  for 'logical_toggle_slots', 'logical_toggle_get_slots(NULL)';
 
 $node->sql(
 	q{SELECT logical_toggle_enable('team'), logical_toggle_enable('timed', '30 days');
@@ -94,6 +94,15 @@ $node->create_slot('s');
 raises('', 'a healthy server raises nothing');
 is(slot('s', 'slot_type, database, state, pid, bytes_until_lost, xmin_age, oldest_xid'),
 	'logical|postgres|inactive||||', 'a new slot shows');
+
+$node->sql(q{SELECT pg_create_physical_replication_slot('moving', true), pg_switch_wal(); CREATE TABLE onward ()});
+is( $node->sql(
+		q{SELECT overlook_slots();
+		SELECT wal_status, state FROM logical_toggle_slots JOIN pg_replication_slots USING (slot_name)
+		WHERE slot_name = 'moving'}),
+	"\nunreserved|inactive",
+	'a healthy slot that core takes for unreserved is not lost');
+$node->drop_slot('moving');
 
 {
 	local $alerts{forgotten} = $alerts{forgotten} =~ s/'7 days'/'1 ms'/r;

@@ -36,6 +36,7 @@ PG_FUNCTION_INFO_V1(set_lowered);
 PG_FUNCTION_INFO_V1(scan_heap);
 PG_FUNCTION_INFO_V1(acquire_slot);
 PG_FUNCTION_INFO_V1(invalidate_unsaved);
+PG_FUNCTION_INFO_V1(overlook_slots);
 PG_FUNCTION_INFO_V1(fill_lock_table);
 PG_FUNCTION_INFO_V1(make_look_due);
 PG_FUNCTION_INFO_V1(end_standby_wait);
@@ -134,6 +135,14 @@ invalidate_unsaved(PG_FUNCTION_ARGS)
 	mark_slot_invalidated(slot, 1);
 	slot->dirty = true;
 	SpinLockRelease(&slot->mutex);
+	PG_RETURN_VOID();
+}
+
+/* So it looks to a reader of a slot that has just moved to a new segment. */
+Datum
+overlook_slots(PG_FUNCTION_ARGS)
+{
+	XLogSetReplicationSlotMinimumLSN(GetXLogInsertRecPtr());
 	PG_RETURN_VOID();
 }
 

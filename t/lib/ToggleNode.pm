@@ -111,6 +111,7 @@ sub primary
 		CREATE FUNCTION scan_heap(regclass) RETURNS void AS $helper;
 		CREATE FUNCTION acquire_slot(name) RETURNS void AS $helper;
 		CREATE FUNCTION invalidate_unsaved(name) RETURNS void AS $helper;
+		CREATE FUNCTION overlook_slots() RETURNS void AS $helper;
 		CREATE FUNCTION fill_lock_table(int) RETURNS void AS $helper;
 		CREATE FUNCTION make_look_due() RETURNS void AS $helper;
 		CREATE FUNCTION end_standby_wait() RETURNS void AS $helper;
