@@ -37,14 +37,6 @@ sub leaves_nothing
 		'treplica', $name);
 }
 
-sub refuses
-{
-	my ($mistake, $name) = @_;
-
-	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	return like(($migration->shell("$mistake\n" . $migration->copy_the_rest))[1], qr/not the target/, $name);
-}
-
 # A database with none of the things that decoding leaves out
 on_source('CREATE TABLE keyless (n int); INSERT INTO keyless VALUES (1)');
 is(on_source($preflight), 'keyless|no replica identity', 'the check finds a table with no key');
@@ -130,8 +122,8 @@ is( $migration->compare,
 	q{"Odd one".cache, "Odd one"."it's *restarted*", public.item_id_seq, public.ticket_id_seq, large objects},
 	'the comparison finds what the subscription has not carried');
 
-refuses('TARGET=$SOURCE', 'the rest is not copied onto the source');
-refuses('TARGET=${TARGET/\/app/\/postgres}', 'nor onto another database');
+$migration->refuses('TARGET=$SOURCE', 'the rest is not copied onto the source');
+$migration->refuses('TARGET=${TARGET/\/app/\/postgres}', 'nor onto another database');
 isnt($migration->compare($_), 'same', "nothing counts as the same after $_")
   for 'TARGET=$SOURCE', 'unset SOURCE TARGET';
 $migration->succeeds($migration->copy_the_rest, "it is copied to the target, $_") for 'once', 'again';
@@ -156,6 +148,6 @@ is( on_target(
 	'the target can take over');
 $migration->succeeds($drop, 'the subscription is dropped');
 leaves_nothing('and decoding goes off');
-refuses('', 'the target is not overwritten afterwards');
+$migration->refuses('', 'the target is not overwritten afterwards');
 
 done_testing();

@@ -71,10 +71,12 @@ on_source(
 $migration->succeeds($set_end, 'the end is set');
 ok($copy->finish, 'pgcopydb exits with 0');
 print $output;
+$migration->refuses('TARGET=${TARGET/\/app/\/postgres}', "the rest is not copied onto the target's neighbour");
 $migration->succeeds($migration->copy_the_rest, 'the rest is copied');
 is($migration->compare, 'public.reading', 'only the comparison shows that a NaN was lost');
 $target->safe_psql('app', q{UPDATE reading SET value = 'NaN'});
 is($migration->compare, 'same', 'all else has arrived');
 clean_up();
+$migration->refuses('', 'the target is not overwritten afterwards');
 
 done_testing();

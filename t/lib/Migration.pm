@@ -69,6 +69,15 @@ sub succeeds
 
 sub copy_the_rest { return (blocks('runbooks', 'Copying what decoding leaves out', 1))[0]; }
 
+# A test that the rest is not copied after these shell commands.
+sub refuses
+{
+	my ($self, $mistake, $name) = @_;
+
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	return like(($self->shell("$mistake\n" . $self->copy_the_rest))[1], qr/not the target/, $name);
+}
+
 # "same", or the names that differ, or else the error.  Any commands that are
 # given run first.
 sub compare
