@@ -94,7 +94,6 @@ listen_addresses = ''
 fsync = off
 autovacuum = off
 shared_buffers = 16MB
-dynamic_library_path = '$libdir/logical_toggle_as/wal2json:$libdir'
 });
 
 like(tool('pg_createcluster', @old), qr/^ok/, 'a cluster is made');
@@ -102,6 +101,7 @@ is(tool("$root/$hook", @old, $to, $_), "ok\n", "without the library, $_ does not
 
 append_to_file(configuration(@old) . '/conf.d/ours.conf',
 	"shared_preload_libraries = 'logical_toggle'\nmax_replication_slots = 12\n"
+	  . "dynamic_library_path = '\$libdir/logical_toggle_as/wal2json:\$libdir'\n"
 	  . ($installations[0]->has_plugin_allowlist ? "output_plugin_libraries = 'wal2json'\n" : ''));
 like(tool("$root/$hook", @old, 99, 'init'), qr/^failed.*install postgresql-99-logical-toggle/s,
 	'with it, the new major needs the package too');
@@ -140,12 +140,25 @@ sql('DROP TABLE unfit');
 write_row(2);
 is(changes(), '2', 'the slot works');
 
+# The next hook interrupts pg_upgradecluster, which then tidies nothing up.
+my $interrupter = "$root/$hook-z";
+append_to_file($interrupter, "#!/bin/sh\nkill -KILL 0\n");
+chmod 0755, $interrupter;
+like(tool('setsid', '--wait', 'pg_upgradecluster', '-v', $to, @options, @old), qr/^failed.*saved 1 slot/s, 'an interruption');
+unlink $interrupter;
+like(tool("$root/usr/lib/postgresql/$to/bin/logical_toggle_upgrade", 'cancel',
+		'-b', "$root/usr/lib/postgresql/$from/bin", '-d', configuration(@old), '-s', "$root/var/run/postgresql"),
+	qr/^ok/, 'is cancelled');
+like(tool('pg_ctlcluster', @old, 'start'), qr/^ok/, 'and the old cluster starts');
+tool('pg_dropcluster', @new);
+
 like(upgrade(), qr/^ok.*Success/s, "pg_upgradecluster @options");
 is(traces(), '', 'the hook has tidied up');
 tool('pg_ctlcluster', @new, 'start') if grep { $_ eq '--no-start' } @options;
 is(sql('SHOW data_directory'), "$root/var/lib/postgresql/$new[0]/$new[1]", 'the new cluster has the port');
 write_row(3);
 is(changes(), '3', 'the wal2json slot goes on');
+like(sql('SHOW dynamic_library_path'), qr/logical_toggle_as/, 'with the same plugin');
 is(sql(q{SELECT name FROM logical_toggle_reasons WHERE kind = 'request'}), 'kept', 'the request has arrived');
 is(sql(q{SELECT min(setting) FROM pg_settings WHERE name IN ('max_replication_slots', 'max_active_replication_origins')}),
 	12, 'and so has the room for slots and origins');
