@@ -105,11 +105,12 @@ for my $node ($old, $new)
 $old->is_fenced('nor does single-user mode');
 $pair->fails(['restore'], qr/pg_upgrade has not run/, 'restore needs pg_upgrade first');
 
-my $old_as_saved = $old->snapshot;
+my $as_saved = $pair->snapshot;
 my $stop = $old->start_for_upgrade;
 like($old->error($_), qr/cannot commit a write/, "binary-upgrade mode refuses $_")
   for 'INSERT INTO t VALUES (1)', q{BEGIN; INSERT INTO t VALUES (1); PREPARE TRANSACTION 'p'};
 $stop->();
+$pair->stops_pg_upgrade(qr/no current save.*Repeat/s, 'those used up XIDs, so the save has to be repeated');
 
 SKIP:
 {
@@ -127,7 +128,7 @@ SKIP:
 	ok($old->wait_for_log(qr/cannot run a background worker/, $offset), 'a worker is stopped at its login');
 	$stop->();
 }
-$old_as_saved->();
+$as_saved->();
 
 $pair->pg_upgrade;
 $_->is_fenced('after pg_upgrade, the ' . $_->name . ' cluster is still fenced') for $old, $new;

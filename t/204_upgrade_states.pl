@@ -76,6 +76,23 @@ my $saved = row('saved', %at_the_start,
 	cancel => [ 0, qr/old cluster can be started/, '/' ]);
 my $new_as_saved = $new->snapshot;
 
+$new_as_made->();
+$pair->stops_pg_upgrade(qr/no current save.*Repeat/s, 'a new cluster that was made after the save is not upgraded');
+$pair->succeeds([qw(run --check)], qr/Clusters are compatible/, 'but it can be checked');
+$saved->();
+
+my ($pid, $pipe) = $pair->hold(qr/Restoring global objects/, [ qw(pg_upgrade --no-sync), $pair->options ]);
+$pair->fails($arguments{$_}, qr/: pg_upgrade is still at work/, "no $_ beside a pg_upgrade that was started by hand")
+  for sort keys %arguments;
+like(do { local $/ = undef; <$pipe> }, qr/Upgrade Complete/, 'which comes to its end');
+waitpid $pid, 0;
+$saved->();
+
+$pair->kill_after(qr/Setting next transaction ID/, @run);
+$pair->succeeds(['cancel'], qr/new cluster stays fenced/, 'an upgrade is given up while the new cluster is empty');
+$pair->stops_pg_upgrade(qr/cannot commit a write/, 'and pg_upgrade cannot take that up again');
+$saved->();
+
 # The machine dies during the schema restore.
 $pair->kill_after(qr/Restoring global objects/, @run);
 system_or_bail('pg_ctl', 'stop', '-m', 'immediate', '-D', $new->data_dir);
@@ -105,6 +122,8 @@ row('abandoned', all_but_cancel(1, qr/an upgrade that was cancelled/), cancel =>
 delivers($old, 'the old cluster is as it was');
 
 $upgraded->();
+$pair->fails([ 'restore', '-d', $old->basedir . '/mistyped' ], qr/the old cluster of this upgrade is in/,
+	'a slip in -d does not cost the way back');
 $pair->succeeds(['restore'], qr/restored/, 'restore');
 like($old->run_alone(''), qr/has replaced this cluster.*cancel/s, 'after a copy, the old cluster stays fenced');
 delivers($new, 'a consumer reads from the new one');

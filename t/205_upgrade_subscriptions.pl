@@ -4,6 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use IPC::Run;
+use Manual qw(blocks);
 use PostgreSQL::Test::Utils;
 use Test::More;
 use UpgradePair;
@@ -25,7 +26,7 @@ $publisher->sql(
 $old->start;
 $old->create_table;
 $old->sql(
-	qq{CREATE EXTENSION logical_toggle;
+	qq{CREATE EXTENSION logical_toggle VERSION '1.0';
 	CREATE TABLE fed (id int); CREATE TABLE stuck (id int CHECK (id > 0)); CREATE TABLE later (id int);
 	SELECT pg_replication_origin_create('takes the first ID');
 	CREATE SUBSCRIPTION "the süb" CONNECTION '@{[ $publisher->connstr ]} dbname=postgres' PUBLICATION p
@@ -102,7 +103,16 @@ sub is_asked_over_and_over
 
 my %offsets = (changes_only => 0, past_the_end => 1, short_of_commit => -100);
 $old->enable;
-$old->create_slot($_) for keys %offsets;
+$old->create_slot($_, $old->major >= 17 ? ', failover => true' : '') for keys %offsets;
+
+# A standby reports that it has logical slots, and goes away.
+$old->sql(q{SELECT pg_create_physical_replication_slot('standby', true)});
+my $standby = WireClient->new($old, replication => 'true');
+$standby->put(Q => 'START_REPLICATION SLOT standby ' . $old->lsn('flush') . "\0");
+$standby->put(d => pack 'a Q> N4', 'h', 0, 0, 0, $old->sql('SELECT pg_snapshot_xmin(pg_current_snapshot())'), 0);
+$old->wait_for_slot('standby', 'catalog_xmin IS NOT NULL');
+$standby->disconnect;
+$pair->succeeds([qw(save --check)], qr/"standby" have logical slots.* not carried/, 'its slots get a note');
 
 # First the operator just stops the server.
 my %clients = feed(1, %offsets);
@@ -120,14 +130,18 @@ unlike($output, qr/changes_only|past_the_end/, 'the others need nothing more');
 $old->start;
 %clients = feed(2, %offsets, past_the_end => 100_000);
 $_->disconnect for values %clients;
+is($old->sql((blocks('upgrade', 'Stopping the old cluster', 1))[0] =~ s/;.*//sr),
+	'short_of_commit|postgres', "the manual's query finds the one slot that has to be advanced");
 is( $old->sql(
-		q{SELECT (pg_replication_slot_advance(slot_name, pg_current_wal_lsn())).slot_name
-		FROM pg_replication_slots WHERE database = current_database() AND logical_toggle_slot_pending(slot_name)}),
+		q{ALTER EXTENSION logical_toggle UPDATE;
+		SELECT (pg_replication_slot_advance(slot_name, pg_current_wal_lsn())).slot_name
+		FROM pg_replication_slots WHERE slot_type = 'logical' AND logical_toggle_slot_pending(slot_name)}),
 	'short_of_commit',
-	'only one slot has to be advanced');
+	'after the update, a plain AND keeps the physical slot out too');
 my $before = $old->sql($progress);
 like($before, qr/^fed\|r\|[1-9]\d*\|[1-9]/, 'the subscription has progress to carry');
 $old->stop;
+$old->append_conf('postgresql.conf', 'synchronized_standby_slots = standby') if $old->major >= 17;
 $pair->succeeds(['save'], qr/saved 3 slots.*saved the progress of 2 subscriptions/s, 'the procedure ends it');
 $pair->pg_upgrade;
 my $upgraded = $pair->snapshot;

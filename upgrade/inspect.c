@@ -225,12 +225,27 @@ refuse_each(PGconn *conn, const char *query, const char *what,
 }
 
 static void
+note_slots_on_standbys(PGconn *conn)
+{
+	const char *names = query_value(
+		conn, "SELECT string_agg(slot_name, '\", \"' ORDER BY slot_name) "
+			  "FROM pg_replication_slots "
+			  "WHERE slot_type = 'physical' AND catalog_xmin IS NOT NULL");
+
+	if (*names != '\0')
+		pg_log_info(
+			"note: the standbys that use \"%s\" have logical slots; any that were created there are not carried",
+			names);
+}
+
+static void
 inspect_old_cluster(PGconn *conn, Saved *saved)
 {
 	bool has_library = check_library(conn, &old_cluster);
 
 	read_counters(conn, saved);
 	read_slots(conn, has_library, saved);
+	note_slots_on_standbys(conn);
 	if (has_library)
 		read_requests(conn, saved);
 	if (!read_subscriptions(conn, saved))

@@ -89,6 +89,26 @@ require_no_other_new_cluster(void)
 	exit(1);
 }
 
+/* A slip in -d must not pass for an old cluster that has been removed. */
+static void
+require_old_cluster_gone(void)
+{
+	const Saved *saved = read_saved_of_new(&new_cluster);
+	const Saved *its;
+	Cluster recorded = old_cluster;
+
+	if (saved != NULL && saved->old_datadir != NULL)
+	{
+		recorded.datadir = saved->old_datadir;
+		recorded.exists = has_file(&recorded, "PG_VERSION");
+		its = read_saved(&recorded, OLD_FENCE_FILE);
+		if (its != NULL && is_same_save(its, saved))
+			pg_fatal("the old cluster of this upgrade is in \"%s\"",
+					 recorded.datadir);
+	}
+	pg_log_warning("\"%s\" is not a data directory", old_cluster.datadir);
+}
+
 /*
  * For cancel, the new cluster need not exist.  The old one need not once the
  * new one holds what was saved.
@@ -111,7 +131,7 @@ locate_clusters(void)
 	else
 		require_no_other_new_cluster();
 	if (!old_cluster.exists)
-		pg_log_warning("\"%s\" is not a data directory", old_cluster.datadir);
+		require_old_cluster_gone();
 	if (!old_cluster.exists || !new_cluster.exists)
 		return;
 

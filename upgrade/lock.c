@@ -9,13 +9,16 @@
  *
  * So each of the two locks a byte of one file.  A record lock suits: it ends
  * with its process and lasts through exec(), but is not inherited by the
- * servers, which may outlive both.
+ * servers, which may outlive both.  A pg_upgrade that someone else has started
+ * holds no lock, but it does hold its log open.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres_fe.h"
 
 #include <fcntl.h>
+#include <glob.h>
+#include <limits.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -41,16 +44,65 @@ set_lock(off_t byte, short type)
 }
 
 static void
+give_way_to(const char *program)
+{
+	pg_log_error("%s is still at work on \"%s\"", program, locked->datadir);
+	pg_log_error_hint("Wait for it to finish, or end it.");
+	exit(1);
+}
+
+static void
 lock_or_exit(off_t byte, const char *holder)
 {
 	if (set_lock(byte, F_WRLCK))
 		return;
 	if (errno != EACCES && errno != EAGAIN)
 		pg_fatal("could not lock file \"%s\": %m", lock_path);
+	give_way_to(holder);
+}
 
-	pg_log_error("%s is still at work on \"%s\"", holder, locked->datadir);
-	pg_log_error_hint("Wait for it to finish, or end it.");
-	exit(1);
+/* Does any path that matches the pattern lead to a file under the directory?
+ */
+static bool
+leads_into(const char *pattern, const char *directory)
+{
+	char path[PATH_MAX];
+	bool found = false;
+	glob_t links;
+
+	if (glob(pattern, 0, NULL, &links) != 0)
+		return false;
+	for (size_t i = 0; i < links.gl_pathc && !found; i++)
+		found = realpath(links.gl_pathv[i], path) != NULL &&
+				path_is_prefix_of_path(directory, path);
+	globfree(&links);
+	return found;
+}
+
+/* Its servers inherit its open files, so we go by the program too. */
+static bool
+pg_upgrade_is_alive(void)
+{
+	char logs[PATH_MAX];
+	char program[PATH_MAX];
+	bool found = false;
+	glob_t processes;
+
+	if (!new_cluster.exists ||
+		!realpath(psprintf("%s/" PG_UPGRADE_OUTPUT, new_cluster.datadir),
+				  logs) ||
+		glob("/proc/[0-9]*", 0, NULL, &processes) != 0)
+		return false;
+	for (size_t i = 0; i < processes.gl_pathc && !found; i++)
+	{
+		const char *process = processes.gl_pathv[i];
+
+		found = realpath(psprintf("%s/exe", process), program) != NULL &&
+				strcmp(get_progname(program), "pg_upgrade") == 0 &&
+				leads_into(psprintf("%s/fd/*", process), logs);
+	}
+	globfree(&processes);
+	return found;
 }
 
 static void
@@ -83,6 +135,8 @@ lock_upgrade(void)
 	lock_or_exit(PG_UPGRADE_BYTE, "pg_upgrade");
 	(void) set_lock(PG_UPGRADE_BYTE, F_UNLCK);
 	atexit(remove_lock_file);
+	if (pg_upgrade_is_alive())
+		give_way_to("pg_upgrade");
 }
 
 /* Like system(), for a simple command that runs pg_upgrade. */

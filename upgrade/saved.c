@@ -7,6 +7,7 @@
  *
  *		logical_toggle_upgrade 2
  *		cluster SYSTEM_IDENTIFIER NEXT_XID NEXT_OID END_OF_WAL
+ *		from OLD_DATA_DIRECTORY
  *		into NEW_DIRECTORY
  *		slot NAME DATABASE PLUGIN TWO_PHASE FAILOVER
  *		request WORD
@@ -93,11 +94,12 @@ write_saved(const Cluster *cluster, const Saved *saved)
 
 	appendPQExpBuffer(text, PROGRAM_NAME " %d\n", FORMAT_VERSION);
 	appendPQExpBuffer(text,
-					  "cluster " UINT64_FORMAT " " UINT64_FORMAT
-					  " " UINT64_FORMAT " " UINT64_FORMAT "\n",
+					  CLUSTER_LINE_START UINT64_FORMAT " " UINT64_FORMAT "\n",
 					  saved->system_identifier, saved->next_xid,
 					  saved->next_oid, saved->end_of_wal);
-	appendPQExpBufferStr(text, "into");
+	appendPQExpBufferStr(text, "from");
+	append_name(text, old_cluster.datadir);
+	appendPQExpBufferStr(text, "\ninto");
 	append_name(text, new_cluster.directory);
 	appendPQExpBufferChar(text, '\n');
 	for (int i = 0; i < saved->nslots; i++)
@@ -222,6 +224,8 @@ parse_line(char *line, int number, Saved *saved)
 		return parse_slot(words, saved);
 	if (count == 6 && strcmp(words[0], "subscription") == 0)
 		return parse_subscription(words, saved);
+	if (count == 2 && strcmp(words[0], "from") == 0)
+		return parse_name(words[1], &saved->old_datadir);
 	if (count == 2 && strcmp(words[0], "into") == 0)
 		return parse_name(words[1], &saved->new_directory);
 	if (count == 3 && strcmp(words[0], RESTORED_WORD) == 0)

@@ -143,6 +143,11 @@ server_options(const Cluster *cluster, const char *more)
 		append_option(text, "-c", "event_triggers=off");
 	else
 		append_option(text, "-c", "max_logical_replication_workers=0");
+
+	/* Advancing a failover slot would wait for standbys that cannot connect.
+	 */
+	if (cluster->major >= 17)
+		append_option(text, "-c", "synchronized_standby_slots=");
 	return text->data;
 }
 

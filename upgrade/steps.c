@@ -160,6 +160,7 @@ check(Saved *saved)
 
 	require_upgradable_clusters();
 	saved = inspect_clusters();
+	setenv(ONLY_CHECKING_VARIABLE, "1", 1);
 	passed = options.command != COMMAND_RUN || run_pg_upgrade();
 	put_back_last_start(&old_cluster);
 	put_back_last_start(&new_cluster);

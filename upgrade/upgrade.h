@@ -86,6 +86,7 @@ typedef struct Saved
 	uint64 next_oid;
 	uint64 end_of_wal;
 
+	char *old_datadir;	 /* as save found it, or NULL */
 	char *new_directory; /* as given to save, or NULL */
 
 	Slot *slots;

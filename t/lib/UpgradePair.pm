@@ -65,7 +65,10 @@ sub execute
 	my $output = '';
 
 	note "running @$command";
-	IPC::Run::run($command, '<', \undef, '>&', \$output, init => sub { $self->enter_directory });
+	IPC::Run::run(
+		$command, '<', \undef, '>&', \$output,
+		init => sub { $self->enter_directory },
+		IPC::Run::timeout($PostgreSQL::Test::Utils::timeout_default));
 	print $output;
 	return ($? & 127 ? -1 : $? >> 8, $output);
 }
@@ -102,6 +105,17 @@ sub pg_upgrade
 
 	return $self->ends_with(0, [ 'pg_upgrade', '--no-sync', $self->options, @more ],
 		qr/Upgrade Complete/, 'pg_upgrade succeeds');
+}
+
+# A test that a server turns "pg_upgrade --link" away, with the old cluster whole.
+sub stops_pg_upgrade
+{
+	my ($self, $pattern, $name) = @_;
+	my ($status) = $self->execute([ qw(pg_upgrade --no-sync --link), $self->options ]);
+	my (undef, $log) = $self->execute([ 'find', $self->{new}->data_dir, qw(-name pg_upgrade_server.log -exec cat {} +) ]);
+
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	return ok($status == 1 && $log =~ $pattern && -e $self->{old}->path('global/pg_control'), $name);
 }
 
 # The text of a saved file, with its checksum put right.
@@ -143,13 +157,13 @@ sub snapshot
 	return sub { $_->() for @resets };
 }
 
-# Start the program verbosely, and hold it once it has reported a step and done
-# it.  Its output goes to a pipe with room for one write, so it blocks when it
-# comes to report the next.  Returns its PID, which is also that of its process
-# group, and the pipe.
-sub hold_after
+# Start a command, and hold it once it has reported a step and done it.  Its
+# output goes to a pipe with room for one write, so it blocks when it comes to
+# report the next.  Returns its PID, which is also that of its process group,
+# and the pipe.
+sub hold
 {
-	my ($self, $pattern, $command, @more) = @_;
+	my ($self, $pattern, $command) = @_;
 	my $output = '';
 
 	pipe my $reader, my $writer or croak "pipe: $!";
@@ -162,7 +176,7 @@ sub hold_after
 		setpgrp;
 		$self->enter_directory;
 		POSIX::dup2(fileno $writer, $_) for 1, 2;
-		exec @{ $self->command($command, '--verbose', @more) } or POSIX::_exit(127);
+		exec @$command or POSIX::_exit(127);
 	}
 	close $writer;
 
@@ -174,6 +188,14 @@ sub hold_after
 	IO::Select->new($reader)->can_read;
 	print $output;
 	return ($pid, $reader);
+}
+
+# The same for the program, which reports its steps if it is verbose.
+sub hold_after
+{
+	my ($self, $pattern, $command, @more) = @_;
+
+	return $self->hold($pattern, $self->command($command, '--verbose', @more));
 }
 
 # Kill the program there, and pg_upgrade too.  Any server lives on.

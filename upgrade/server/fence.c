@@ -16,11 +16,13 @@
 
 #include <fcntl.h>
 #include <glob.h>
+#include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "access/parallel.h"
 #include "access/xact.h"
+#include "common/controldata_utils.h"
 #include "common/string.h"
 #include "miscadmin.h"
 #include "storage/fd.h"
@@ -65,24 +67,28 @@ has_file(const char *name)
 	return false;
 }
 
-static const Stage *
-read_stage(void)
+static bool
+has_line(const char *path, const char *beginning)
 {
-	const char *word = is_old_cluster ? RESTORED_WORD : CANCELLED_WORD;
-	FILE *file = AllocateFile(fence_file, "r");
+	FILE *file = AllocateFile(path, "r");
 	bool found = false;
 	char *line;
 
 	if (file == NULL)
-		return &under_way;
+		return false;
 	while (!found && (line = pg_get_line(file, NULL)) != NULL)
 	{
-		found = strncmp(line, word, strlen(word)) == 0;
+		found = strncmp(line, beginning, strlen(beginning)) == 0;
 		pfree(line);
 	}
 	FreeFile(file);
+	return found;
+}
 
-	if (!found)
+static const Stage *
+read_stage(void)
+{
+	if (!has_line(fence_file, is_old_cluster ? RESTORED_WORD : CANCELLED_WORD))
 		return &under_way;
 	return is_old_cluster ? &replaced : &given_up;
 }
@@ -143,6 +149,39 @@ sync_pg_upgrade_logs(void)
 	globfree(&paths);
 }
 
+/*
+ * Stop a pg_upgrade whose result restore would refuse, before it disables the
+ * old cluster.  The new one may have been made afresh since the save, or a
+ * refused write may have used up an XID here.  pg_upgrade sends our output to
+ * the new cluster's directory.
+ */
+static void
+require_save_in_new_cluster(void)
+{
+	char new_directory[PATH_MAX];
+	const ControlFileData *control;
+	char *logs;
+	bool crc_ok;
+
+	if (getenv(ONLY_CHECKING_VARIABLE) != NULL ||
+		realpath("/dev/stderr", new_directory) == NULL ||
+		(logs = strstr(new_directory, "/" PG_UPGRADE_OUTPUT "/")) == NULL)
+		return;
+	*logs = '\0';
+
+	control = get_controlfile(DataDir, &crc_ok);
+	if (!has_line(psprintf("%s/" NEW_FENCE_FILE, new_directory),
+				  psprintf(CLUSTER_LINE_START, control->system_identifier,
+						   U64FromFullTransactionId(
+							   control->checkPointCopy.nextXid))))
+		ereport(
+			FATAL, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("new cluster \"%s\" has no current save of this cluster",
+				   new_directory),
+			errhint(
+				"Repeat \"logical_toggle_upgrade save\", and then pg_upgrade."));
+}
+
 static void
 refuse(int level, const char *action)
 {
@@ -186,10 +225,12 @@ toggle_fence_init(void)
 
 	fence_file = is_old_cluster ? OLD_FENCE_FILE : NEW_FENCE_FILE;
 	stage = read_stage();
-	may_write = !is_old_cluster && started_by_upgrade();
+	may_write = !is_old_cluster && stage == &under_way && started_by_upgrade();
 
 	if (!IsBinaryUpgrade)
 		refuse(FATAL, "start the server");
+	if (is_old_cluster)
+		require_save_in_new_cluster();
 	if (may_write)
 		sync_pg_upgrade_logs();
 

@@ -15,6 +15,9 @@
 #define OLD_FENCE_FILE "logical_toggle_upgrade.old"
 #define NEW_FENCE_FILE "logical_toggle_upgrade.new"
 
+/* One of its lines begins with the old cluster's identifier and next XID. */
+#define CLUSTER_LINE_START "cluster " UINT64_FORMAT " " UINT64_FORMAT " "
+
 /*
  * The file gains a line that begins with one of these once the new cluster has
  * taken over, and once it has been given up.
@@ -28,6 +31,9 @@
  */
 #define SERVER_LOG_FILE "logical_toggle_upgrade.log"
 #define PG_UPGRADE_OUTPUT "pg_upgrade_output.d"
+
+/* In the environment of a pg_upgrade that the program runs for --check */
+#define ONLY_CHECKING_VARIABLE "LOGICAL_TOGGLE_UPGRADE_CHECKS"
 
 /* The logical slots that have nothing left to deliver, between commas. */
 #define DRAINED_SLOTS_SETTING "logical_toggle.drained_slots"
