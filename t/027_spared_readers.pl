@@ -90,17 +90,26 @@ is($node->sent(slot => 'steps'), '', 'a prepared transaction that was rolled bac
 $node->wait_until(q{SELECT stream_txns = 1 FROM pg_stat_replication_slots WHERE slot_name = 'streamed'});
 $node->drop_slot($_) for qw(steps streamed);
 
-# A writer that goes on sparing a table after it is published.
-my $wrongly = "SELECT set_lowered(true); $update; SELECT set_lowered(false)";
+# A publisher that writes to the catalog itself gets past the gate.
+my $writer = $node->session;
 for my $options ('', q{, 'streaming', 'on'})
 {
+	$writer->sql("BEGIN; $update; $update");
 	$node->sql(
-		"BEGIN; $update; $update; ALTER PUBLICATION p ADD TABLE w; $wrongly;
-		ALTER PUBLICATION p DROP TABLE w; UPDATE t SET id = id; COMMIT");
+		q{INSERT INTO pg_publication_rel SELECT 99999, oid, 'w'::regclass FROM pg_publication});
+	$writer->sql("SELECT set_lowered(true); $update; SELECT set_lowered(false); UPDATE t SET id = id; COMMIT");
 	like($node->error($small . $node->sent_query(options => $options)),
 		$stops, "pgoutput$options stops at a spared row of a published table");
+	$node->sql('DELETE FROM pg_publication_rel WHERE oid = 99999');
 	$node->skip_ahead;
 }
+
+# A delete without its row looks the same as one from a table that has no key.
+$node->sql('DELETE FROM w WHERE id = 49; ALTER TABLE w SET (autovacuum_enabled = off)');
+copy_slot('copy', 'test_decoding');
+like(read_slot($node, 'copy'), $stops, 'another plugin stops at a spared delete whatever the catalogs prove');
+$node->drop_slot('copy');
+$node->skip_ahead;
 
 SKIP:
 {

@@ -82,6 +82,62 @@ $other->finish;
 $node->sql('INSERT INTO t SELECT count(*) FROM t');
 is($node->sent, 'I', 'a delete across REINDEX CONCURRENTLY of an invalid identity index');
 
+fresh_table(q{UPDATE pg_index SET indisready = false WHERE indrelid = 'w'::regclass; VACUUM ANALYZE w});
+$node->sql('DELETE FROM w; INSERT INTO lazy VALUES (1)');
+is($node->sent, 'I', 'a delete from a table whose key is switched off for a load');
+
+fresh_table(q{UPDATE pg_index SET indisvalid = false WHERE indrelid = 'w'::regclass});
+$writer->sql('TABLE w');
+$other->sql(q{UPDATE pg_index SET indisvalid = true WHERE indrelid = 'w'::regclass});
+$writer->sql('DELETE FROM w; INSERT INTO lazy VALUES (1)');
+is($node->sent, 'I', 'or by a session that has not heard that it is on again');
+
+# The second key takes the place of the first in pg_index, and core confuses
+# their command IDs.
+SKIP:
+{
+	skip 'core asserts that this does not happen', 1 if $node->sql('SHOW debug_assertions') eq 'on';
+
+	fresh_table('ALTER TABLE w DROP CONSTRAINT w_pkey; INSERT INTO w VALUES (1, 1); VACUUM pg_index');
+	$writer->error('BEGIN; SAVEPOINT s; ALTER TABLE w ADD PRIMARY KEY (id)');
+	$writer->sql('ROLLBACK TO s; CREATE TEMP TABLE twins AS TABLE lazy; DELETE FROM w WHERE n = 1');
+	$other->sql('VACUUM (INDEX_CLEANUP on) pg_index');
+	$writer->sql('ALTER TABLE w ADD PRIMARY KEY (id); INSERT INTO lazy VALUES (1); COMMIT');
+	is($node->sent, 'I', 'a delete between two attempts to add a key');
+}
+
+# Core overlooks DDL that runs between the first two steps of a new slot.
+my $root = 'CREATE TABLE root (LIKE w) PARTITION BY LIST (id); ALTER TABLE root ATTACH PARTITION w DEFAULT';
+my $publish = 'ALTER PUBLICATION p ADD';
+my $update = 'UPDATE w SET n = 1 WHERE id = 1';
+for my $case (
+	[ '', 'ALTER TABLE w DROP CONSTRAINT w_pkey', 'DELETE FROM w' ],
+	[ '', 'ALTER TABLE w REPLICA IDENTITY NOTHING', 'DELETE FROM w' ],
+	[ "$publish TABLE w", 'ALTER PUBLICATION p DROP TABLE w', $update ],
+	[ 'CREATE PUBLICATION q FOR ALL TABLES', 'DROP PUBLICATION q', $update ],
+	[ 'CREATE PUBLICATION q FOR TABLES IN SCHEMA public', 'ALTER PUBLICATION q DROP TABLES IN SCHEMA public', $update ],
+	[ "$root; $publish TABLE root", 'ALTER TABLE root DETACH PARTITION w', $update ])
+{
+	my ($setup, $ddl, $dml) = @$case;
+	my $wait_for = sub { $node->wait_until("SELECT @{[ $_[0]->pid ]} = ANY (pg_blocking_pids(@{[ $other->pid ]}))") };
+
+	fresh_table($setup);
+	$node->drop_slot('sub');
+	$holder->sql('BEGIN; SELECT pg_current_xact_id()');
+	$other->start(q{SELECT pg_create_logical_replication_slot('sub', 'pgoutput');});
+	$wait_for->($holder);
+	$blocker->sql('BEGIN; SELECT pg_current_xact_id()');
+	$writer->sql($ddl);
+	$holder->sql('COMMIT');
+	$wait_for->($blocker);
+	$writer->sql('BEGIN; INSERT INTO lazy VALUES (1)');
+	$blocker->sql('COMMIT');
+	$other->finish;
+	$writer->sql("$dml; COMMIT");
+	is($node->sent, 'I', "$ddl, while the slot is created");
+	$node->sql('SET client_min_messages = warning; DROP PUBLICATION IF EXISTS q');
+}
+
 for my $end ('COMMIT', q{PREPARE TRANSACTION 'x'; COMMIT PREPARED 'x'})
 {
 	$node->sql("BEGIN; SELECT insert_unseen('lazy'); $end; INSERT INTO lazy VALUES (1)");

@@ -11,7 +11,7 @@
  * where the transaction would be delivered: at its commit, at its PREPARE, or
  * before a streamed block.  A slot that is being advanced delivers nothing,
  * and so gets past.  A delete or a spared row can only be judged by its table,
- * so that is done as it is about to be delivered.
+ * so catalogs.c does that as it is about to be delivered.
  *
  * We stop only on proof.  Where there is none, the slot goes on as it would on
  * a stock server.
@@ -24,15 +24,12 @@
 #include "common/hashfn.h"
 #include "replication/snapbuild.h"
 #include "storage/procarray.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
-#include "utils/snapmgr.h"
 
 #include "compat.h"
 #include "toggle/check/check.h"
 #include "toggle/common/common.h"
-#include "toggle/published_only/published_only.h"
 #include "toggle/read/read.h"
 
 /*
@@ -46,7 +43,6 @@ static struct
 	ReorderBufferApplyChangeCB apply_change;
 	ReorderBufferStreamChangeCB stream_change;
 	ReorderBufferStreamStartCB stream_start;
-	ReorderBufferStreamStopCB stream_stop;
 } decoding;
 
 /* Spared changes that agree in all of this get the same verdict. */
@@ -101,31 +97,6 @@ concerns_slot(Oid database)
 		   database == MyReplicationSlot->data.database;
 }
 
-/*
- * Would every delete from this table log the old row at "logical"?
- *
- * REINDEX CONCURRENTLY can make an identity index valid under a writer that
- * has yet to hear of it.  The old index then stays, invalid, until that writer
- * has ended.
- */
-static bool
-deletes_log_old_row(Relation table)
-{
-	ListCell *cell;
-
-	if (table->rd_rel->relreplident == REPLICA_IDENTITY_FULL)
-		return true;
-	if (!OidIsValid(RelationGetReplicaIndex(table)))
-		return false;
-
-	foreach(cell, RelationGetIndexList(table))
-	{
-		if (!get_index_isvalid(lfirst_oid(cell)))
-			return false;
-	}
-	return true;
-}
-
 static bool
 lacks_row(const ReorderBufferChange *change)
 {
@@ -142,42 +113,22 @@ was_rolled_back(TransactionId xid)
 	return !TransactionIdIsInProgress(xid) && !TransactionIdDidCommit(xid);
 }
 
-/* By the catalogs as we see them, should this change have its row? */
-static bool
-catalogs_call_for_row(Relation table, bool deletes, bool spared)
-{
-	return (!deletes || deletes_log_old_row(table)) &&
-		   (!spared || !slot_uses_pgoutput(MyReplicationSlot) ||
-			OidIsValid(toggle_publication_of(RelationGetRelid(table))));
-}
-
 /*
- * Do the catalogs prove that?  They prove nothing for a transaction that has
- * lost snapshots, or whose own changes to them have been rolled back.  We do
- * not even read them for the latter, as core would take that for a reason to
- * discard the rest of a streamed block.
+ * We read no catalog for work that was rolled back, as core would take that
+ * for a reason to discard the rest of a streamed block.
  */
 static bool
-row_is_provably_missing(ReorderBufferTXN *txn, Relation table,
-						const ReorderBufferChange *change, bool spared,
-						bool may_abort)
+row_is_owed(ReorderBufferTXN *txn, Relation table,
+			const ReorderBufferChange *change, bool spared, bool may_abort)
 {
-	bool deletes = change->action == REORDER_BUFFER_CHANGE_DELETE;
-
 	if (may_abort && was_rolled_back(change->txn->xid))
 		return false;
 
 	/* Another plugin is owed a spared row, whatever the table. */
-	if (toggle_evidence_of_lost_snapshots(decoding.evidence, txn->xid))
-		return spared && !slot_uses_pgoutput(MyReplicationSlot);
-
-	if (!catalogs_call_for_row(table, deletes, spared))
-		return false;
-
-	/* Older minor releases leave caches stale after concurrent DDL. */
-	InvalidateSystemCaches();
-	return catalogs_call_for_row(table, deletes, spared) &&
-		   !(may_abort && was_rolled_back(change->txn->xid));
+	if (spared && !slot_uses_pgoutput(MyReplicationSlot))
+		return true;
+	return toggle_catalogs_call_for_row(
+		txn, table, change->action == REORDER_BUFFER_CHANGE_DELETE, spared);
 }
 
 /*
@@ -193,7 +144,7 @@ check_change_without_row(ReorderBufferTXN *txn, Relation table,
 	bool spared =
 		toggle_evidence_of_sparing(decoding.evidence, change->txn->xid);
 
-	if (!row_is_provably_missing(txn, table, change, spared, may_abort))
+	if (!row_is_owed(txn, table, change, spared, may_abort))
 		return change->action == REORDER_BUFFER_CHANGE_DELETE;
 
 	if (spared)
@@ -247,15 +198,6 @@ stream_start(ReorderBuffer *reorder, ReorderBufferTXN *txn,
 	decoding.stream_start(reorder, txn, first_lsn);
 }
 
-/* Core has dropped the snapshot by now only if it cut the block short. */
-static void
-stream_stop(ReorderBuffer *reorder, ReorderBufferTXN *txn, XLogRecPtr last_lsn)
-{
-	if (!HistoricSnapshotActive())
-		toggle_evidence_note_lost_snapshots(decoding.evidence, txn->xid);
-	decoding.stream_stop(reorder, txn, last_lsn);
-}
-
 /* Core has no hook for a new decoding context, so its first record serves. */
 static void
 attach(LogicalDecodingContext *ctx)
@@ -268,11 +210,9 @@ attach(LogicalDecodingContext *ctx)
 	decoding.apply_change = reorder->apply_change;
 	decoding.stream_change = reorder->stream_change;
 	decoding.stream_start = reorder->stream_start;
-	decoding.stream_stop = reorder->stream_stop;
 	reorder->apply_change = apply_change;
 	reorder->stream_change = stream_change;
 	reorder->stream_start = stream_start;
-	reorder->stream_stop = stream_stop;
 	epoch++;
 }
 

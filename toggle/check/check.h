@@ -12,6 +12,12 @@
 
 #include "toggle/read/read.h"
 
+/* catalogs.c */
+extern bool toggle_catalogs_call_for_row(const ReorderBufferTXN *txn,
+										 Relation table, bool deletes,
+										 bool spared);
+
+/* check.c */
 extern void toggle_check_record(LogicalDecodingContext *ctx,
 								XLogRecordBuffer *buf,
 								DecodeFunction core_decode);

@@ -98,8 +98,8 @@ first_of(List *publications)
 }
 
 /* The table, and then its ancestors up to one that is being detached */
-static List *
-lineage_of(Oid table)
+List *
+toggle_lineage_of(Oid table)
 {
 	return lcons_oid(table, get_rel_relispartition(table) ?
 								get_partition_ancestors(table) :
@@ -126,7 +126,7 @@ toggle_publication_of(Oid table)
 	}
 
 	publication = for_all_tables;
-	foreach(cell, lineage_of(table))
+	foreach(cell, toggle_lineage_of(table))
 	{
 		if (!OidIsValid(publication))
 			publication = first_of(GetRelationPublications(lfirst_oid(cell)));
@@ -145,7 +145,7 @@ toggle_publication_of(Oid table)
 bool
 toggle_is_being_detached(Oid table)
 {
-	return get_rel_relispartition(llast_oid(lineage_of(table)));
+	return get_rel_relispartition(llast_oid(toggle_lineage_of(table)));
 }
 
 /* Put a table in the cache.  This may accept invalidations. */

@@ -14,6 +14,7 @@
 #include "nodes/execnodes.h"
 
 /* publications.c */
+extern List *toggle_lineage_of(Oid table);
 extern Oid toggle_publication_of(Oid table);
 
 /* gate.c */

@@ -15,7 +15,7 @@
  * Only such proof counts.  A single insert without its row proves nothing,
  * since core and extensions write those with TABLE_INSERT_NO_LOGICAL.  Nor
  * does a delete, which has no row at "logical" either if the table has no
- * replica identity.  check.c looks into that where it can trust the catalogs.
+ * replica identity.  check/catalogs.c looks into that.
  *
  * Reading may start between a NEW_CID record and its change, or after a
  * marker.  The transaction that is then wrongly accused began before the
@@ -42,11 +42,10 @@
 typedef struct Xact
 {
 	TransactionId xid;
-	bool lowered;		 /* has it written a record that proves so? */
-	bool spares;		 /* has it written a marker? */
-	Oid database;		 /* InvalidOid until a record shows it */
-	Oid catalog_file;	 /* named by a NEW_CID whose change is yet to come */
-	bool lost_snapshots; /* see toggle_evidence_note_lost_snapshots() */
+	bool lowered;	  /* has it written a record that proves so? */
+	bool spares;	  /* has it written a marker? */
+	Oid database;	  /* InvalidOid until a record shows it */
+	Oid catalog_file; /* named by a NEW_CID whose change is yet to come */
 } Xact;
 
 /* Returns false if the record is of another kind. */
@@ -285,25 +284,6 @@ toggle_evidence_add(Evidence *evidence, XLogReaderState *record)
 			break;
 	}
 	return FOUND_NOTHING;
-}
-
-/*
- * When core finds that a subtransaction which it is streaming has aborted, it
- * discards the rest of the block, and with it any snapshots that were queued.
- * From then on it may decode the transaction under outdated catalogs.
- */
-void
-toggle_evidence_note_lost_snapshots(Evidence *evidence, TransactionId xid)
-{
-	enter_xact(evidence, xid)->lost_snapshots = true;
-}
-
-bool
-toggle_evidence_of_lost_snapshots(Evidence *evidence, TransactionId xid)
-{
-	const Xact *xact = find_xact(evidence, xid);
-
-	return xact != NULL && xact->lost_snapshots;
 }
 
 /* Has this transaction or subtransaction written a marker? */

@@ -55,10 +55,6 @@ extern Finding toggle_evidence_add(Evidence *evidence,
 extern bool toggle_evidence_against(Evidence *evidence, TransactionId xid,
 									Oid *database);
 extern bool toggle_evidence_of_sparing(Evidence *evidence, TransactionId xid);
-extern void toggle_evidence_note_lost_snapshots(Evidence *evidence,
-												TransactionId xid);
-extern bool toggle_evidence_of_lost_snapshots(Evidence *evidence,
-											  TransactionId xid);
 extern bool toggle_evidence_at_end(Evidence *evidence, const XactEnd *end,
 								   Oid *database);
 
