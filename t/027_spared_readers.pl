@@ -109,6 +109,16 @@ $node->sql('DELETE FROM w WHERE id = 49; ALTER TABLE w SET (autovacuum_enabled =
 copy_slot('copy', 'test_decoding');
 like(read_slot($node, 'copy'), $stops, 'another plugin stops at a spared delete whatever the catalogs prove');
 $node->drop_slot('copy');
+
+# The first insert fills the caches, or core would notice the rollback itself.
+$node->skip_ahead;
+$node->sql(
+	"INSERT INTO w VALUES (51); BEGIN; INSERT INTO w VALUES (52); SAVEPOINT s; $update;
+	INSERT INTO w SELECT generate_series(100, 1999); ROLLBACK TO s; COMMIT");
+copy_slot('copy', 'test_decoding');
+is($node->error("$small SELECT pg_logical_slot_get_changes('copy', NULL, NULL, 'stream-changes', 'on')"),
+	'', 'but not at a spared row that is streamed and was rolled back');
+$node->drop_slot('copy');
 $node->skip_ahead;
 
 SKIP:

@@ -102,7 +102,7 @@ toggle_catalogs_call_for_row(const ReorderBufferTXN *txn, Relation table,
 	if (!caches_call_for_row(txn, table, deletes, spared))
 		return false;
 
-	/* A cached copy of a row does not show who has touched it since. */
+	/* Older minor releases leave caches stale after concurrent DDL. */
 	InvalidateSystemCaches();
 	return caches_call_for_row(txn, table, deletes, spared);
 }
