@@ -26,6 +26,20 @@ sub fresh_table
 	return;
 }
 
+# What pgoutput sends, and any error of a plugin that is owed every table.
+sub sent_to_both
+{
+	my ($server, $streams) = @_;
+	my $error = $server->error(
+		q{SELECT pg_copy_logical_replication_slot('sub', 'copy', false, 'test_decoding');
+		SELECT FROM pg_logical_slot_peek_changes('copy', NULL, NULL, 'stream-changes', '}
+		  . ($streams ? 'on' : 'off') . q{')});
+
+	$server->wait_for_slot('copy', 'NOT active');
+	$server->drop_slot('copy');
+	return $error . $server->sent(options => $streams ? $streaming : '');
+}
+
 # Core notices the rollback as it streams, and drops the other's snapshot.
 sub write_after_lost_snapshot
 {
@@ -39,7 +53,7 @@ sub write_after_lost_snapshot
 
 fresh_table();
 write_after_lost_snapshot('ALTER TABLE w DROP CONSTRAINT w_pkey', 'DELETE FROM w');
-is($node->sent(options => $streaming), 'I', 'a delete from a table that lost its key under a streamed rollback');
+is(sent_to_both($node, 1), 'I', 'a delete from a table that lost its key under a streamed rollback');
 
 fresh_table('ALTER PUBLICATION p ADD TABLE w');
 my $before = $node->spared_rows;
@@ -80,17 +94,25 @@ $holder->sql('SELECT pg_advisory_unlock(1)');
 $writer->sql('COMMIT');
 $other->finish;
 $node->sql('INSERT INTO t SELECT count(*) FROM t');
-is($node->sent, 'I', 'a delete across REINDEX CONCURRENTLY of an invalid identity index');
+is(sent_to_both($node), 'I', 'a delete across REINDEX CONCURRENTLY of an invalid identity index');
 
 fresh_table(q{UPDATE pg_index SET indisready = false WHERE indrelid = 'w'::regclass; VACUUM ANALYZE w});
 $node->sql('DELETE FROM w; INSERT INTO lazy VALUES (1)');
-is($node->sent, 'I', 'a delete from a table whose key is switched off for a load');
+is(sent_to_both($node), 'I', 'a delete from a table whose key is switched off for a load');
 
 fresh_table(q{UPDATE pg_index SET indisvalid = false WHERE indrelid = 'w'::regclass});
 $writer->sql('TABLE w');
 $other->sql(q{UPDATE pg_index SET indisvalid = true WHERE indrelid = 'w'::regclass});
 $writer->sql('DELETE FROM w; INSERT INTO lazy VALUES (1)');
-is($node->sent, 'I', 'or by a session that has not heard that it is on again');
+is(sent_to_both($node), 'I', 'or by a session that has not heard that it is on again');
+
+fresh_table(q{UPDATE pg_class SET relhasindex = false WHERE relname = 'w'});
+$node->sql('DELETE FROM w; INSERT INTO lazy VALUES (1)');
+is(sent_to_both($node), 'I', 'a delete from a table that denies having an index');
+
+fresh_table(q{UPDATE pg_class SET relhasindex = false WHERE relname = 'w'});
+$node->sql('DELETE FROM w; REINDEX TABLE w; INSERT INTO lazy VALUES (1)');
+is($node->sent, 'I', 'pgoutput does not even ask about a table that is not published');
 
 # The second key takes the place of the first in pg_index, and core confuses
 # their command IDs.
@@ -103,7 +125,7 @@ SKIP:
 	$writer->sql('ROLLBACK TO s; CREATE TEMP TABLE twins AS TABLE lazy; DELETE FROM w WHERE n = 1');
 	$other->sql('VACUUM (INDEX_CLEANUP on) pg_index');
 	$writer->sql('ALTER TABLE w ADD PRIMARY KEY (id); INSERT INTO lazy VALUES (1); COMMIT');
-	is($node->sent, 'I', 'a delete between two attempts to add a key');
+	is(sent_to_both($node), 'I', 'a delete between two attempts to add a key');
 }
 
 # Core overlooks DDL that runs between the first two steps of a new slot.
@@ -134,7 +156,7 @@ for my $case (
 	$blocker->sql('COMMIT');
 	$other->finish;
 	$writer->sql("$dml; COMMIT");
-	is($node->sent, 'I', "$ddl, while the slot is created");
+	is($dml eq $update ? $node->sent : sent_to_both($node), 'I', "$ddl, while the slot is created");
 	$node->sql('SET client_min_messages = warning; DROP PUBLICATION IF EXISTS q');
 }
 
@@ -142,6 +164,34 @@ for my $end ('COMMIT', q{PREPARE TRANSACTION 'x'; COMMIT PREPARED 'x'})
 {
 	$node->sql("BEGIN; SELECT insert_unseen('lazy'); $end; INSERT INTO lazy VALUES (1)");
 	is($node->sent, 'I', "an insert with TABLE_INSERT_NO_LOGICAL, and $end");
+}
+
+SKIP:
+{
+	skip 'standbys cannot decode before 16', 1 if $node->major < 16;
+
+	# With room in the catalogs no page is pruned, which would be a conflict.
+	my $primary = SparingNode->primary('primary');
+	$primary->drop_slot('sub');
+	$primary->sql(
+		'CREATE TABLE w AS SELECT 1 AS id; ALTER TABLE w ALTER id SET NOT NULL; ALTER PUBLICATION p ADD TABLE t;'
+		  . join('', map { "CREATE TABLE x$_ (id int PRIMARY KEY);" } 1 .. 100)
+		  . join('', map { "DROP TABLE x$_;" } grep { $_ % 8 } 1 .. 100)
+		  . 'VACUUM FULL pg_index; VACUUM (INDEX_CLEANUP on);' x 3);
+	my $standby = $primary->standby('standby', conf => "hot_standby_feedback = off\nwal_level = logical");
+	my $creator = $standby->session;
+	my $open = $primary->session;
+
+	$standby->catch_up($primary);
+	$creator->start(q{SELECT pg_create_logical_replication_slot('sub', 'pgoutput');});
+	$standby->wait_for_slot('sub', 'restart_lsn IS NOT NULL');
+	$primary->sql('SELECT pg_log_standby_snapshot()');
+	$creator->finish;
+	$primary->sql('DELETE FROM w; ALTER TABLE w ADD PRIMARY KEY (id)');
+	$open->sql('BEGIN; SELECT pg_current_xact_id()');
+	$primary->sql('VACUUM FULL pg_index; INSERT INTO t VALUES (1)');
+	$standby->catch_up($primary);
+	is(sent_to_both($standby), 'I', 'a delete on a standby that has a later key frozen');
 }
 
 # A crash ends a transaction without a record.

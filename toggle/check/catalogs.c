@@ -17,10 +17,12 @@
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "compat.h"
 #include "toggle/check/check.h"
+#include "toggle/common/common.h"
 #include "toggle/published_only/published_only.h"
 
 /* Does this row exist, and might the writer have seen another in its place? */
@@ -33,10 +35,14 @@ is_in_doubt(const ReorderBufferTXN *txn, int cache, Oid key1, Oid key2)
 
 	if (row == NULL)
 		return false;
-	doubt = TransactionIdIsValid(HeapTupleHeaderGetRawXmax(row->t_data)) ||
-			(rbtxn_has_catalog_changes(txn) &&
-			 !TransactionIdPrecedes(HeapTupleHeaderGetXmin(row->t_data),
-									txn->xid));
+	doubt = TransactionIdIsValid(HeapTupleHeaderGetRawXmax(row->t_data));
+
+	/* Without feedback, a standby can get a row frozen ahead of its time. */
+	if ((rbtxn_has_catalog_changes(txn) ||
+		 HeapTupleHeaderXminFrozen(row->t_data)) &&
+		!TransactionIdPrecedes(HeapTupleHeaderGetRawXmin(row->t_data),
+							   GetCatalogSnapshot(InvalidOid)->xmin))
+		doubt = true;
 
 	/*
 	 * An index can become valid or ready under a writer that never hears of
@@ -55,7 +61,7 @@ surely_had_identity(const ReorderBufferTXN *txn, Relation table)
 	Oid index = RelationGetReplicaIndex(table);
 
 	return (table->rd_rel->relreplident == REPLICA_IDENTITY_FULL ||
-			(OidIsValid(index) &&
+			(table->rd_rel->relhasindex && OidIsValid(index) &&
 			 !is_in_doubt(txn, INDEXRELID, index, InvalidOid))) &&
 		   !is_in_doubt(txn, RELOID, RelationGetRelid(table), InvalidOid);
 }
@@ -83,26 +89,24 @@ surely_was_published(const ReorderBufferTXN *txn, Oid table)
 	return true;
 }
 
+/* pgoutput is owed only the changes of published tables. */
 static bool
-caches_call_for_row(const ReorderBufferTXN *txn, Relation table, bool deletes,
-					bool spared)
+caches_call_for_row(const ReorderBufferTXN *txn, Relation table, bool deletes)
 {
 	return (!deletes || surely_had_identity(txn, table)) &&
-		   (!spared || surely_was_published(txn, RelationGetRelid(table)));
+		   (!slot_uses_pgoutput(MyReplicationSlot) ||
+			surely_was_published(txn, RelationGetRelid(table)));
 }
 
-/*
- * Call under the snapshot of a change that lacks its row.  If it may have been
- * spared, the row is called for only if the table was published.
- */
+/* Call under the snapshot of a change that lacks its row. */
 bool
 toggle_catalogs_call_for_row(const ReorderBufferTXN *txn, Relation table,
-							 bool deletes, bool spared)
+							 bool deletes)
 {
-	if (!caches_call_for_row(txn, table, deletes, spared))
+	if (!caches_call_for_row(txn, table, deletes))
 		return false;
 
 	/* Older minor releases leave caches stale after concurrent DDL. */
 	InvalidateSystemCaches();
-	return caches_call_for_row(txn, table, deletes, spared);
+	return caches_call_for_row(txn, table, deletes);
 }

@@ -128,7 +128,7 @@ row_is_owed(ReorderBufferTXN *txn, Relation table,
 	if (spared && !slot_uses_pgoutput(MyReplicationSlot))
 		return true;
 	return toggle_catalogs_call_for_row(
-		txn, table, change->action == REORDER_BUFFER_CHANGE_DELETE, spared);
+		txn, table, change->action == REORDER_BUFFER_CHANGE_DELETE);
 }
 
 /*

@@ -14,8 +14,7 @@
 
 /* catalogs.c */
 extern bool toggle_catalogs_call_for_row(const ReorderBufferTXN *txn,
-										 Relation table, bool deletes,
-										 bool spared);
+										 Relation table, bool deletes);
 
 /* check.c */
 extern void toggle_check_record(LogicalDecodingContext *ctx,
